@@ -1,0 +1,29 @@
+"""What the agent says."""
+
+from typing import Any
+
+from msgspec import Struct
+
+
+class Prediction(Struct, omit_defaults=True, gc=False):
+    """The answer to one row, as it is published."""
+
+    id: str
+    source: str
+    time: str  # ISO 8601, in UTC.
+    label: str | None
+    confidence: float | None
+    probabilities: dict[str, float]
+    novelty: float
+    mode: str
+    reason: str | None = None  # Why there is no label.
+    novel_fields: list[str] | None = None
+
+
+class Notice(Struct):
+    """Anything else that is said about a source: an alarm, a drift, a request for a label."""
+
+    kind: str  # The last level of its topic.
+    source: str | None  # None: it concerns the whole agent.
+    body: dict[str, Any]
+    retain: bool = False

@@ -1,0 +1,1 @@
+"""Rows become predictions, and labelled rows teach."""

@@ -1,0 +1,42 @@
+"""The one way that kernels are compiled and cached."""
+
+import hashlib
+import inspect
+import os
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Every fast-math flag but "nnan" and "ninf": NaN marks a missing value.
+FAST_MATH = {"nsz", "arcp", "contract", "afn", "reassoc"}
+
+
+def cache_root() -> Path:
+    """Return the folder for compiled kernels; site-packages may be read-only."""
+    if chosen := os.environ.get("NUMBA_CACHE_DIR") or os.environ.get("CACHE_DIRECTORY"):
+        return Path(chosen)
+    return Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "redpso"
+
+
+@cache
+def _cache_folder(package: Path) -> str:
+    # numba misses changes to a kernel that is called from another file, so all of them count.
+    sources = (path.read_bytes() for path in sorted(package.glob("*.py")))
+    digest = hashlib.sha256(b"".join(source for source in sources if b"@kernel" in source))
+    return str(cache_root() / digest.hexdigest()[:16])
+
+
+def kernel(function: Function) -> Function:
+    """Compile `function` on first use, without the GIL, and keep the result on disk."""
+    hosts_folder = numba.config.CACHE_DIR
+    numba.config.CACHE_DIR = _cache_folder(Path(inspect.getfile(function)).parent)
+    try:
+        compiler = numba.njit(cache=True, nogil=True, fastmath=FAST_MATH, error_model="numpy")
+        return cast("Function", compiler(function))
+    finally:
+        numba.config.CACHE_DIR = hosts_folder

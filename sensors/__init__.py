@@ -1,0 +1,1 @@
+"""Bytes and files become readings, readings become rows, and label messages become labels."""

@@ -1,0 +1,1 @@
+"""What survives a restart: the journal, rows waiting for labels, and checkpoints."""

@@ -1,0 +1,24 @@
+"""What the store keeps. Times are seconds since the epoch."""
+
+from msgspec import Struct
+
+
+class WaitingRow(Struct, array_like=True, gc=False):
+    """A row from its prediction until its label."""
+
+    seq: int
+    source: str
+    id: str
+    time: float
+    arrived: float
+    fields: dict[str, float | str | None]
+    ticket: bytes | None = None  # The model's own record of its prediction.
+    predicted: str | None = None
+
+
+class Lesson(Struct, array_like=True, gc=False):
+    """A row with its label: all that the model needs to learn it."""
+
+    row: WaitingRow
+    label: str
+    from_range: bool = False  # Ranges come as long runs of one class.
