@@ -1,0 +1,1 @@
+"""Alarms, scores and history, and the places where people look at them."""
