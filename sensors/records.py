@@ -6,13 +6,16 @@ Value = float | str | None  # A finite number, a category, or missing.
 Fields = dict[str, Value]
 
 
-class Reading(Struct, array_like=True, gc=False):
+class Reading(Struct, array_like=True, omit_defaults=True, gc=False):
     """What one device said at one moment. It is journalled, so it stands on its own."""
 
     source: str
     id: str | None
     time: float | None  # None: the time of arrival stands in.
     fields: Fields
+    label: str | None = None  # Set when it carried its own label.
+    channel: str = ""  # Its topic without the source, where fields of topics could be confused.
+    retained: bool = False  # The broker kept it, so it may have been seen before.
 
 
 class Row(Struct, gc=False):

@@ -1,0 +1,59 @@
+"""What a piece of text means as a value, an id or a class."""
+
+import re
+from bisect import bisect_right
+from collections.abc import Sequence
+
+from redpso.sensors.records import Value
+
+LARGEST = 1e30  # Beyond any measurement; devices send the largest float to mean "no value".
+LONGEST_TEXT = 256
+
+_NUMBER = re.compile(r"[-+]?(?:(?:0|[1-9]\d*)(?:\.\d*)?|\d+\.\d+|\.\d+)(?:[eE][-+]?\d+)?", re.ASCII)
+_WHOLE = re.compile(r"(-?\d+)\.0+", re.ASCII)
+_MISSING = ("", "?", "-", "null", "n/a", "#n/a", "unavailable", "unknown", "undefined", "ovf")
+_WORDS: dict[str, Value] = {
+    **dict.fromkeys(_MISSING),
+    **{sign + word: None for sign in ("", "-", "+") for word in ("nan", "inf", "infinity")},
+    **dict.fromkeys(("true", "on"), 1.0),
+    **dict.fromkeys(("false", "off"), 0.0),
+}
+
+
+def parse_value(text: str, decimal: str = ".") -> Value:
+    """Return a number, None for missing, or else a category. A zero-padded code stays text."""
+    text = text.strip()
+    number = text if decimal == "." else text.replace(decimal, ".")
+    if _NUMBER.fullmatch(number):
+        value = float(number)
+        return value if -LARGEST < value < LARGEST else None
+    return _WORDS.get(text.lower(), text[:LONGEST_TEXT])
+
+
+def to_value(raw: object, decimal: str = ".") -> Value:
+    """Return the value of a decoded scalar. Anything else is missing."""
+    if isinstance(raw, str):
+        return parse_value(raw, decimal)
+    if isinstance(raw, (int, float)) and -LARGEST < raw < LARGEST:
+        return float(raw)
+    return None
+
+
+def canonical(raw: object) -> str:
+    """Spell an id, a source or a class so that 7, 7.0 and "7" are the same."""
+    if type(raw) is str:
+        if not 0 < len(raw) <= LONGEST_TEXT:
+            raise ValueError(f"it must have 1 to {LONGEST_TEXT} characters, not {len(raw)}")
+        return whole[1] if "." in raw and (whole := _WHOLE.fullmatch(raw)) else raw
+    if type(raw) is int:
+        return str(raw)
+    if isinstance(raw, bool):
+        return "true" if raw else "false"
+    if isinstance(raw, float) and -LARGEST < raw < LARGEST:
+        return str(int(raw)) if raw.is_integer() else str(raw)
+    raise ValueError(f"it must be text or a number, not {raw!r:.40}")
+
+
+def classify(number: float, thresholds: Sequence[float], classes: Sequence[str] = ()) -> str:
+    """Return the class of `number`. One that equals a threshold is in the class above."""
+    return (classes or ("low", "high"))[bisect_right(thresholds, number)]
