@@ -1,61 +1,233 @@
 """Everything that the pipeline says about its rows beyond their class."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, Protocol
 
 import msgspec
+from msgspec import Struct
 
-from redpso.agent.monitoring.scoreboard import Round, Scoreboard
+from redpso.agent.monitoring import advice
+from redpso.agent.monitoring.alarms import Alarms, Watches, is_old
+from redpso.agent.monitoring.history import Event, History, Log
+from redpso.agent.monitoring.records import Count, iso
+from redpso.agent.monitoring.scoreboard import Scoreboard
 from redpso.agent.monitoring.settings import MonitorSettings
 from redpso.agent.outputs import Notice, Prediction
+from redpso.model.monitoring.budget import Budget
+from redpso.model.monitoring.drift import ErrorDrift
+from redpso.model.monitoring.novelty import Novelty
 from redpso.state.records import Lesson, WaitingRow
+
+LISTED_ALARMS_MAX = 20
+LISTED_DRIFTS_MAX = 5
+
+
+class Block(Protocol):
+    @property
+    def type_sizes(self) -> Sequence[Sequence[int]]: ...
+
+
+class _Saved(Struct):
+    scoreboard: Scoreboard
+    history: History
+    error_drift: ErrorDrift
+    watches: Watches
+    unwatched: Count
+    asked: Count
+    novelty: dict[str, Any]
+    budget: dict[str, Any]
 
 
 def warm_up() -> None:
     """Compile or load the kernels."""
+    _novelty(MonitorSettings()).score([])
+
+
+def _novelty(settings: MonitorSettings) -> Novelty:
+    return Novelty(
+        warm_up_rows=settings.novelty.warm_up_rows,
+        accept_after_s=settings.novelty.accept_after_s,
+        accept_after_visits=settings.novelty.accept_after_visits,
+        ignore=settings.novelty.ignore,
+    )
 
 
 class Monitor:
-    """Does no I/O and reads no clock. So far it keeps the scoreboard only."""
+    """Does no I/O and reads no clock.
+
+    Rows, labels and blocks are three streams that never touch each other's state, so results do
+    not depend on where batches were cut.
+    """
 
     def __init__(self, settings: MonitorSettings, seed: int) -> None:
-        self._scoreboard = Scoreboard(Round())
+        self._settings = settings
+        self._novelty = _novelty(settings)
+        self._alarms = Alarms(settings.alarms, announce=settings.homeassistant.enabled)
+        self._budget = Budget(settings.ask.budget, seed)
+        self._asked = 0
+        self._scoreboard = Scoreboard()
+        self._error_drift = ErrorDrift()
+        self._history = History()
 
     def observe(self, rows: list[WaitingRow], predictions: list[Prediction]) -> list[Notice]:
-        return []
+        """Set each prediction's novelty; return input drift, alarms and requests for labels."""
+        if not rows:
+            return []
+        notices = self._score_novelty(rows, predictions) if self._settings.novelty.enabled else []
+        if changes := self._alarms.observe(rows, predictions):
+            notices += self._log_alarms(changes)
+        if self._settings.ask.budget:
+            notices += self._ask(rows, predictions)
+        return notices
+
+    def hear(self, source: str, now: float) -> None:
+        """Note a reading that gave no row, such as a stopped pump's: its sensor is not silent."""
+        self._alarms.hear(source, now)
+
+    def _score_novelty(self, rows: list[WaitingRow], predictions: list[Prediction]) -> list[Notice]:
+        scores, novel, moved = self._novelty.score(rows)
+        for prediction, score in zip(predictions, scores, strict=True):
+            prediction.novelty = score
+        for at, fields in novel.items():
+            predictions[at].novel_fields = fields
+        notices = []
+        for at, fields in moved.items():
+            row = rows[at]
+            if self._settings.drift.inputs and not is_old(row):
+                text = f"{', '.join(fields)} moved to a new level"
+                event = Event(row.arrived, "drift", row.source, text)
+                notices.append(self._drift("input_drifts", event, signal="inputs", fields=fields))
+        return notices
+
+    def _ask(self, rows: list[WaitingRow], predictions: list[Prediction]) -> list[Notice]:
+        asks = [
+            Notice("ask", row.source, msgspec.to_builtins(prediction))
+            for row, prediction in zip(rows, predictions, strict=True)
+            if not is_old(row) and self._budget.asks(prediction.confidence, row.source)
+        ]
+        self._asked += len(asks)
+        return asks
 
     def score(self, lessons: list[Lesson], arrivals: list[float]) -> list[Notice]:
-        self._scoreboard.score(lessons, arrivals)
-        return []
+        """Compare labels with the predictions made at the time; return drift of the errors."""
+        notices = []
+        for tally in self._scoreboard.score(lessons, arrivals):
+            self._history.add_round(tally)
+            rise = self._error_drift.add(tally.labels - tally.right)
+            if rise and self._settings.drift.errors:
+                text = f"errors rose from {rise.before:.1%} to {rise.after:.1%}"
+                event = Event(tally.time, "drift", None, text)
+                details = rise._asdict()
+                notices.append(self._drift("error_drifts", event, signal="errors", **details))
+        return notices
 
-    def close_blocks(self, blocks: list[Any], now: float) -> list[Notice]:
-        return []
+    def _drift(self, log: Log, event: Event, **details: Any) -> Notice:
+        self._history.add_event(log, event)
+        body = {"time": iso(event.time), "text": event.text, **details}
+        return Notice("drift", event.source, body)
 
-    def tick(self, now: float) -> list[Notice]:
+    def close_blocks(self, blocks: Sequence[Block], now: float) -> list[Notice]:
+        for block in blocks:
+            self._history.add_block([int(sum(layer)) for layer in block.type_sizes], now)
         return []
 
     def due(self, now: float) -> bool:
-        return False
+        """Say whether `tick` would change anything."""
+        return self._alarms.due(now)
+
+    def tick(self, now: float) -> list[Notice]:
+        """Return the alarms that time alone changes: silence, and delays that ran out."""
+        return self._log_alarms(self._alarms.tick(now))
+
+    def _log_alarms(self, changes: list[tuple[float, Notice]]) -> list[Notice]:
+        for time, notice in changes:
+            body = notice.body
+            if body["cause"]:
+                detail = body.get("class") or ", ".join(body.get("fields", ()))
+                text = f"{body['cause']}: {detail}" if detail else body["cause"]
+                kind = "alarm" if body["state"] == "on" else "cleared"
+                self._history.add_event("alarms", Event(time, kind, notice.source, text))
+        return [notice for _, notice in changes]
 
     def started(self, now: float) -> None:
-        pass
+        """The agent was not listening until now, which is not the sensors' silence."""
+        self._alarms.started(now)
 
     def mark(self, kind: str, text: str, now: float) -> None:
-        pass
+        self._history.add_event("marks", Event(now, kind, None, text))
 
     def reset_novelty(self, source: str | None, now: float) -> list[Notice]:
-        return []
+        """Learn what is normal afresh, for one source or for all."""
+        self._novelty.reset(source)
+        self._history.add_event("marks", Event(now, "reset", source, "novelty was reset"))
+        return self._log_alarms(self._alarms.reset_novelty(source, now))
+
+    def knows(self, source: str) -> bool:
+        return source in self._alarms.watches
 
     def retained(self) -> list[Notice]:
-        return []
+        return self._alarms.retained()
 
     def status(self) -> dict[str, Any]:
-        return self._scoreboard.status() | {"warnings": []}
+        scores = self._scoreboard.status()
+        raised = [(watch.since, name) for name, watch in self._alarms.watches.items() if watch.on]
+        drifts = self._history.events("input_drifts", "error_drifts")[-LISTED_DRIFTS_MAX:]
+        warnings = [
+            *advice.about_labels(self._scoreboard, scores["recent"]),
+            *advice.about_alarms(self._alarms, list(scores["recall"])),
+        ]
+        if unscored := self._novelty.unscored:
+            warnings.append(f"{unscored:,} values were of more fields than novelty can follow.")
+        return scores | {
+            "alarms": {
+                "on": len(raised),
+                "raised": self._history.totals.get("alarm", 0),
+                "newest": [
+                    {"source": name, **self._alarms.watches[name].describe()}
+                    for _, name in sorted(raised, reverse=True)[:LISTED_ALARMS_MAX]
+                ],
+            },
+            "drift": {
+                "events": self._history.totals.get("drift", 0),
+                "newest": [
+                    {"time": iso(event.time), "source": event.source, "text": event.text}
+                    for event in reversed(drifts)
+                ],
+            },
+            "labels_asked": self._asked,
+            "warnings": warnings,
+        }
 
     def history(self) -> dict[str, Any]:
-        return {"confusion": self._scoreboard.confusion()}
+        events = self._history.events("alarms", "input_drifts", "error_drifts", "marks")
+        return {
+            "accuracy": self._history.curve(),
+            "confusion": self._scoreboard.confusion(),
+            "sizes": msgspec.to_builtins(self._history.sizes),
+            "events": msgspec.to_builtins(events),
+        }
 
     def snapshot(self) -> dict[str, Any]:
-        return {"scoreboard": msgspec.to_builtins(self._scoreboard)}
+        saved = _Saved(
+            scoreboard=self._scoreboard,
+            history=self._history,
+            error_drift=self._error_drift,
+            watches=self._alarms.watches,
+            unwatched=self._alarms.unwatched,
+            asked=self._asked,
+            novelty=self._novelty.snapshot(),
+            budget=self._budget.snapshot(),
+        )
+        snapshot: dict[str, Any] = msgspec.to_builtins(saved, builtin_types=[bytes])
+        return snapshot
 
     def restore(self, snapshot: dict[str, Any]) -> None:
-        self._scoreboard = msgspec.convert(snapshot["scoreboard"], Scoreboard)
+        """Raise ValueError, and change nothing, if `snapshot` is not sound."""
+        saved = msgspec.convert(snapshot, _Saved)
+        novelty, budget = _novelty(self._settings), Budget(self._settings.ask.budget, 0)
+        novelty.restore(saved.novelty)
+        budget.restore(saved.budget)
+        self._novelty, self._budget, self._asked = novelty, budget, saved.asked
+        self._scoreboard, self._history = saved.scoreboard, saved.history
+        self._error_drift = saved.error_drift
+        self._alarms.watches, self._alarms.unwatched = saved.watches, saved.unwatched

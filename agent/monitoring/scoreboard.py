@@ -5,88 +5,152 @@ from collections.abc import Iterable
 from statistics import median_high
 from typing import Annotated, Any
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, field
 
+from redpso.agent.monitoring.records import SOURCES_MAX, Count, Seconds
+from redpso.model.monitoring.drift import ROUND_LABELS
 from redpso.state.records import Lesson
 
-ROUND_LABELS = 50
 RECENT_ROUNDS = 20
+CLASSES_MAX = 256
+OTHER_CLASSES = "(other)"
 NO_ANSWER = ""
+STUCK_MIN_S = 86_400
+STUCK_FACTOR = 3
+STUCK_CHANGES_MIN = 4
+STUCK_CLASSES_MAX = 16
 
-Count = Annotated[int, Meta(ge=0, le=2**62)]
-Confusion = dict[str, dict[str, Annotated[int, Meta(ge=1, le=2**62)]]]  # By label, then answer.
+Confusion = dict[str, dict[str, Count]]  # By label, then by answer.
+
+
+class Tally(Struct):
+    """How many labels the model and the two baselines got right."""
+
+    labels: Count = 0
+    right: Count = 0
+    no_change: Count = 0
+    majority: Count = 0
+    time: Seconds = 0.0  # When the last of them came.
+
+    def add(self, other: "Tally") -> None:
+        self.labels += other.labels
+        self.right += other.right
+        self.no_change += other.no_change
+        self.majority += other.majority
+        self.time = other.time
+
+    def shares(self) -> dict[str, float | None]:
+        return {
+            "accuracy": _share(self.right, self.labels),
+            "no_change": _share(self.no_change, self.labels),
+            "majority": _share(self.majority, self.labels),
+        }
 
 
 class Round(Struct):
     """A run of consecutive labels."""
 
-    confusion: Confusion = {}
-    repeats: Count = 0  # Labels that equalled their source's previous one.
-    delay_s: float = 0  # The median wait for a label.
-    time: float = 0  # When the last label came.
-
-    @property
-    def labels(self) -> int:
-        return sum(sum(answers.values()) for answers in self.confusion.values())
-
-    @property
-    def right(self) -> int:
-        return sum(answers.get(label, 0) for label, answers in self.confusion.items())
-
-    @property
-    def commonest(self) -> int:
-        return max((sum(answers.values()) for answers in self.confusion.values()), default=0)
+    tally: Tally = field(default_factory=Tally)
+    confusion: Annotated[Confusion, Meta(max_length=CLASSES_MAX + ROUND_LABELS)] = {}
+    delay_s: Seconds = 0.0  # The median wait for a label.
 
     def add(self, other: "Round") -> None:
-        self.repeats += other.repeats
+        self.tally.add(other.tally)
         for label, answers in other.confusion.items():
             ours = self.confusion.setdefault(label, {})
             for answer, count in answers.items():
                 ours[answer] = ours.get(answer, 0) + count
 
+    def recall(self) -> dict[str, float | None]:
+        return {
+            label: _share(answers.get(label, 0), sum(answers.values()))
+            for label, answers in sorted(self.confusion.items())
+        }
+
+
+class Streak(Struct, gc=False):
+    """A source's newest label, and for how long it has held, in the time of its rows."""
+
+    label: str
+    start: Seconds
+    end: Seconds
+    changes: Count = 0
+    longest_s: dict[str, Seconds] = {}
+
+    def change(self, label: str, time: float) -> None:
+        longest_s = self.longest_s
+        if self.label in longest_s or len(longest_s) < STUCK_CLASSES_MAX:
+            longest_s[self.label] = max(longest_s.get(self.label, 0.0), self.end - self.start)
+        self.label, self.start, self.end = label, time, time
+        self.changes += 1
+
+    def looks_stuck(self) -> bool:
+        usual_s = self.longest_s.get(self.label, 0.0)
+        limit_s = max(STUCK_MIN_S, STUCK_FACTOR * usual_s)
+        return self.changes >= STUCK_CHANGES_MIN and usual_s > 0 and self.end - self.start > limit_s
+
 
 class Scoreboard(Struct):
     """Labels are scored in rounds, so that little is done for each one."""
 
-    total: Round
+    total: Round = field(default_factory=Round)
     recent: Annotated[list[Round], Meta(max_length=RECENT_ROUNDS)] = []
+    streaks: Annotated[dict[str, Streak], Meta(max_length=SOURCES_MAX)] = {}
+    commonest: str | None = None
+    # The open round:
     pairs: Annotated[list[tuple[str, str]], Meta(max_length=ROUND_LABELS - 1)] = []
-    delays_s: Annotated[list[float], Meta(max_length=ROUND_LABELS - 1)] = []
+    delays_s: Annotated[list[Seconds], Meta(max_length=ROUND_LABELS - 1)] = []
     repeats: Count = 0
-    previous_labels: dict[str, str] = {}
 
-    def score(self, lessons: list[Lesson], arrivals: list[float]) -> list[Round]:
-        """Count `lessons`, and return the rounds that they complete."""
+    def score(self, lessons: list[Lesson], arrivals: list[float]) -> list[Tally]:
+        """Count `lessons`, and return the tallies of the rounds that they complete."""
         completed = []
-        pairs, delays_s, previous_labels = self.pairs, self.delays_s, self.previous_labels
+        pairs, delays_s, streaks = self.pairs, self.delays_s, self.streaks
         for lesson, arrival in zip(lessons, arrivals, strict=True):
             row, label = lesson.row, lesson.label
             pairs.append((label, row.predicted or NO_ANSWER))
             delays_s.append(arrival - row.arrived)
-            if previous_labels.get(row.source) == label:
-                self.repeats += 1
+            streak = streaks.get(row.source)
+            if streak is None:
+                if len(streaks) < SOURCES_MAX:
+                    streaks[row.source] = Streak(label, row.time, row.time)
+            elif streak.label != label:
+                streak.change(label, row.time)
             else:
-                previous_labels[row.source] = label
+                self.repeats += 1
+                if not lesson.from_range:  # A range is meant to be long.
+                    streak.end = row.time
             if len(pairs) == ROUND_LABELS:
                 completed.append(self._close_round(arrival))
         return completed
 
-    def _close_round(self, now: float) -> Round:
+    def _close_round(self, now: float) -> Tally:
         closed = self._open_round()
-        closed.time = now
+        closed.tally.time = now
         self.total.add(closed)
         self.recent = [*self.recent[1 - RECENT_ROUNDS :], closed]
+        # Only a class that has just gained can have taken the lead.
+        rivals = (self.commonest or NO_ANSWER, *closed.confusion)
+        self.commonest = max(rivals, key=lambda c: sum(self.total.confusion.get(c, {}).values()))
         self.pairs.clear()
         self.delays_s.clear()
         self.repeats = 0
-        return closed
+        return closed.tally
 
     def _open_round(self) -> Round:
+        tally = Tally(labels=len(self.pairs), no_change=self.repeats)
         confusion: Confusion = {}
+        known = self.total.confusion
+        full = len(known) >= CLASSES_MAX
         for (label, answer), count in Counter(self.pairs).items():
+            tally.right += count * (label == answer)
+            tally.majority += count * (label == (self.commonest or self.pairs[0][0]))
+            if full:
+                label = label if label in known else OTHER_CLASSES
+                answer = answer if answer in known or answer == NO_ANSWER else OTHER_CLASSES
             answers = confusion.setdefault(label, {})
-            answers[answer] = count
-        return Round(confusion, self.repeats, max(0, median_high(self.delays_s or [0])))
+            answers[answer] = answers.get(answer, 0) + count
+        return Round(tally, confusion, max(0.0, median_high(self.delays_s or [0.0])))
 
     def _with_open_round(self, rounds: Iterable[Round]) -> Round:
         merged = self._open_round()
@@ -101,26 +165,17 @@ class Scoreboard(Struct):
         total, recent = self._with_open_round([self.total]), self._with_open_round(self.recent)
         delays_s = [closed.delay_s for closed in self.recent] or [recent.delay_s]
         return {
-            "accuracy": _share(total.right, total.labels),
-            "labels_scored": total.labels,
-            "recall": _recall(total),
+            "accuracy": total.tally.shares()["accuracy"],
+            "labels_scored": total.tally.labels,
+            "recall": total.recall(),
             "recent": {
-                "labels": recent.labels,
-                "accuracy": _share(recent.right, recent.labels),
-                "no_change": _share(recent.repeats, recent.labels),
-                "majority": _share(recent.commonest, recent.labels),
-                "recall": _recall(recent),
+                "labels": recent.tally.labels,
+                **recent.tally.shares(),
+                "recall": recent.recall(),
             },
-            "label_delay_s": median_high(delays_s) if recent.labels else None,
+            "label_delay_s": median_high(delays_s) if recent.tally.labels else None,
         }
 
 
 def _share(part: int, whole: int) -> float | None:
     return part / whole if whole else None
-
-
-def _recall(scored: Round) -> dict[str, float | None]:
-    return {
-        label: _share(answers.get(label, 0), sum(answers.values()))
-        for label, answers in sorted(scored.confusion.items())
-    }

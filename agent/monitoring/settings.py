@@ -23,7 +23,7 @@ class AlarmSettings(Struct, frozen=True, forbid_unknown_fields=True, kw_only=Tru
     ] = 0.8
     off_novelty: Annotated[
         float, Meta(description="It clears the alarm from here down.", ge=0, lt=1)
-    ] = 0.5
+    ] = 0.4
     on_delay_rows: Annotated[
         int, Meta(description="Rows in a row that it takes to raise an alarm.", ge=1)
     ] = 3
@@ -59,11 +59,18 @@ class NoveltySettings(Struct, frozen=True, forbid_unknown_fields=True, kw_only=T
     warm_up_rows: Annotated[
         int,
         Meta(description="A source's first rows, which are taken as normal.", ge=20, le=10**7),
-    ] = 200
+    ] = 300
     accept_after_s: Annotated[
         float,
         Meta(description="A novel state becomes normal after lasting this long.", gt=0),
     ] = 7 * 86_400
+    accept_after_visits: Annotated[
+        int,
+        Meta(description="It also does once it has come and gone this often.", ge=1, le=10**9),
+    ] = 3
+    ignore: Annotated[
+        tuple[str, ...], Meta(description="Fields that are never novel. `*` matches any text.")
+    ] = ("hour", "weekday")
 
 
 class DriftSettings(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):

@@ -1,0 +1,244 @@
+"""One alarm for each source, which is on while any of its three causes holds."""
+
+import math
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct, field
+
+from redpso.agent.monitoring.records import SOURCES_MAX, Count, Seconds, iso
+from redpso.agent.monitoring.settings import AlarmSettings
+from redpso.agent.monitoring.silence import BEAT_MIN_S, Rhythm
+from redpso.agent.outputs import Notice, Prediction
+from redpso.state.records import WaitingRow
+
+OLD_AFTER_S = 3_600
+CLOCK_STEP_S = 60  # Ticks come every second, so one that is this late means that the clock jumped.
+SETTLING_ROWS = 30  # For smoothed novelty to forget the end of a replayed history.
+
+Cause = Literal["silence", "class", "novelty"]
+Change = tuple[float, Notice]  # With its time.
+
+
+class Latch(Struct, gc=False):
+    """A cause, and for how long the rows have spoken for changing it."""
+
+    on: bool = False
+    rows: Count = 0
+    lasted_s: Seconds = 0.0
+    time: Seconds = 0.0
+
+
+class Watch(Struct, gc=False):
+    """All that is known about one source's alarm."""
+
+    heard: Seconds = 0.0
+    heard_without_row: Seconds = 0.0
+    rhythm: Rhythm = field(default_factory=Rhythm)
+    live: bool = False  # It has sent more than history.
+    old: bool = False  # Its newest row was history.
+    settling_rows: Count = 0
+    silent: bool = False
+    by_class: Latch = field(default_factory=Latch)
+    by_novelty: Latch = field(default_factory=Latch)
+    label: str | None = None
+    fields: list[str] = []
+    # As last published:
+    on: bool = False
+    cause: Cause | None = None
+    since: Seconds | None = None
+
+    def describe(self) -> dict[str, Any]:
+        body: dict[str, Any] = {
+            "state": "on" if self.on else "off",
+            "cause": self.cause,
+            "since": iso(self.since or 0),
+        }
+        if self.on and self.cause == "class":
+            body["class"] = self.label
+        if self.on and self.cause == "novelty":
+            body["fields"] = self.fields
+        return body
+
+
+Watches = Annotated[dict[str, Watch], Meta(max_length=SOURCES_MAX)]
+
+
+def is_old(row: WaitingRow) -> bool:
+    return row.arrived - row.time > OLD_AFTER_S
+
+
+class Alarms:
+    def __init__(self, settings: AlarmSettings, *, announce: bool) -> None:
+        """With `announce`, a new source's alarm is published as off."""
+        self._settings = settings
+        self._announce = announce
+        self.classes = list(dict.fromkeys(map(str, settings.classes)))
+        self.watches: dict[str, Watch] = {}
+        self.unwatched = 0  # Rows of sources beyond SOURCES_MAX.
+
+    def observe(self, rows: list[WaitingRow], predictions: list[Prediction]) -> list[Change]:
+        changes = []
+        settings, classes = self._settings, self.classes
+        on_novelty = settings.on_novelty if settings.novelty else math.inf
+        for row, prediction in zip(rows, predictions, strict=True):
+            watch = self.watches.get(row.source) or self._add(row.source)
+            if watch is None:
+                self.unwatched += 1
+                continue
+            now = watch.heard = row.arrived
+            watch.old = is_old(row)
+            if watch.old:
+                novel = prediction.novelty > settings.off_novelty
+                watch.settling_rows = SETTLING_ROWS if novel else 0
+            else:
+                if abs(now - watch.rhythm.beat) >= BEAT_MIN_S:
+                    watch.rhythm.add_beat(now)
+                probability = 0.0
+                for label in classes:
+                    probability += prediction.probabilities.get(label, 0.0)
+                if watch.live and not (
+                    watch.on
+                    or probability >= settings.on_probability
+                    or prediction.novelty >= on_novelty
+                    or watch.by_class.rows
+                    or watch.by_novelty.rows
+                    or watch.settling_rows
+                ):
+                    continue
+                watch.live = True
+                self._weigh_class(watch, row.time, prediction, probability)
+                self._weigh_novelty(watch, row.time, prediction)
+            watch.silent = False
+            changes += self._publish(row.source, watch, now)
+        return changes
+
+    def hear(self, source: str, now: float) -> None:
+        if watch := self.watches.get(source) or self._add(source):
+            watch.heard_without_row = now
+
+    def _add(self, source: str) -> Watch | None:
+        if len(self.watches) >= SOURCES_MAX:
+            return None
+        return self.watches.setdefault(source, Watch())
+
+    def _weigh_class(
+        self, watch: Watch, time: float, prediction: Prediction, probability: float
+    ) -> None:
+        if watch.by_class.on:
+            self._weigh(watch.by_class, probability <= self._settings.off_probability, time)
+            return
+        raised = probability >= self._settings.on_probability
+        if raised:
+            watch.label = max(self.classes, key=lambda c: prediction.probabilities.get(c, 0.0))
+        self._weigh(watch.by_class, raised, time)
+
+    def _weigh_novelty(self, watch: Watch, time: float, prediction: Prediction) -> None:
+        novelty = prediction.novelty if self._settings.novelty else 0.0
+        watch.settling_rows = max(0, watch.settling_rows - 1)
+        if watch.by_novelty.on:
+            self._weigh(watch.by_novelty, novelty <= self._settings.off_novelty, time)
+            return
+        raised = novelty >= self._settings.on_novelty and not watch.settling_rows
+        if raised:
+            watch.fields = prediction.novel_fields or []
+        self._weigh(watch.by_novelty, raised, time)
+
+    def _weigh(self, latch: Latch, for_change: bool, time: float) -> None:
+        if not for_change:
+            latch.rows, latch.lasted_s = 0, 0.0
+            return
+        if latch.rows:
+            latch.lasted_s += max(0.0, time - latch.time)
+        latch.rows += 1
+        latch.time = time
+        if self._wait_s(latch) <= 0:
+            _flip(latch)
+
+    def _wait_s(self, latch: Latch) -> float:
+        """Return how long after its last row `latch` changes, if no other row comes."""
+        settings = self._settings
+        if latch.rows < (settings.off_delay_rows if latch.on else settings.on_delay_rows):
+            return math.inf
+        return (settings.off_delay_s if latch.on else settings.on_delay_s) - latch.lasted_s
+
+    def _publish(self, source: str, watch: Watch, now: float) -> list[Change]:
+        cause: Cause | None = None
+        if watch.silent:
+            cause = "silence"
+        elif watch.by_class.on:
+            cause = "class"
+        elif watch.by_novelty.on:
+            cause = "novelty"
+        unchanged = cause == (watch.cause if watch.on else None)
+        if unchanged and not (self._announce and watch.since is None):
+            return []
+        if watch.since is None or watch.on != bool(cause):
+            watch.since = now
+        watch.on, watch.cause = bool(cause), cause or watch.cause
+        return [(now, _notice(source, watch))]
+
+    def _silent_at(self, watch: Watch) -> float:
+        if not (self._settings.silence and watch.live):
+            return math.inf
+        limit_s = self._settings.silent_after_s or watch.rhythm.limit_s()
+        return max(watch.heard, watch.heard_without_row) + limit_s
+
+    def _is_due(self, watch: Watch, now: float) -> bool:
+        if watch.silent:
+            return watch.heard_without_row > watch.heard or not self._settings.silence
+        if now >= self._silent_at(watch) or now < watch.heard - CLOCK_STEP_S:
+            return True
+        if not (watch.by_class.rows or watch.by_novelty.rows):
+            return False
+        wait_s = min(self._wait_s(watch.by_class), self._wait_s(watch.by_novelty))
+        return now >= watch.heard + wait_s
+
+    def due(self, now: float) -> bool:
+        return any(self._is_due(watch, now) for watch in self.watches.values())
+
+    def tick(self, now: float) -> list[Change]:
+        changes = []
+        for source, watch in sorted(self.watches.items()):
+            if not self._is_due(watch, now):
+                continue
+            overdue_s = now - self._silent_at(watch)
+            if watch.silent or overdue_s > CLOCK_STEP_S or now < watch.heard:
+                watch.silent = False
+                _wait_anew(watch, now)
+            elif overdue_s >= 0:
+                watch.silent = True
+                watch.heard_without_row = 0.0
+            for latch in (watch.by_class, watch.by_novelty):
+                if now >= watch.heard + self._wait_s(latch):
+                    _flip(latch)
+            changes += self._publish(source, watch, now)
+        return changes
+
+    def started(self, now: float) -> None:
+        for watch in self.watches.values():
+            _wait_anew(watch, now)
+
+    def reset_novelty(self, only: str | None, now: float) -> list[Change]:
+        changes = []
+        for source, watch in sorted(self.watches.items()):
+            if only in (None, source):
+                watch.by_novelty = Latch()
+                changes += self._publish(source, watch, now)
+        return changes
+
+    def retained(self) -> list[Notice]:
+        watches = sorted(self.watches.items())
+        return [_notice(source, watch) for source, watch in watches if watch.since is not None]
+
+
+def _flip(latch: Latch) -> None:
+    latch.on, latch.rows, latch.lasted_s = not latch.on, 0, 0.0
+
+
+def _wait_anew(watch: Watch, now: float) -> None:
+    watch.heard = watch.rhythm.beat = now
+    watch.heard_without_row = 0.0
+
+
+def _notice(source: str, watch: Watch) -> Notice:
+    return Notice("alarm", source, watch.describe(), retain=True)
