@@ -1,0 +1,7 @@
+"""The one reader of CSV, TSV, JSON Lines and ARFF files."""
+
+from redpso.sensors.files.columns import Column
+from redpso.sensors.files.sheet import FileError
+from redpso.sensors.files.table import Choices, Table, read_table
+
+__all__ = ["Choices", "Column", "FileError", "Table", "read_table"]

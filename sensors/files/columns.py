@@ -1,0 +1,141 @@
+"""Cells become columns of values, a few thousand at a time."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from redpso.sensors.files.numbers import spelled_number
+from redpso.sensors.files.sheet import shown
+from redpso.sensors.records import Value
+from redpso.sensors.values import LARGEST, LONGEST_TEXT, canonical, parse_value, to_value
+
+TEXTS_MAX = 10_000  # A column with more different texts holds no categories.
+MIXED_NUMBERS_MAX = 20  # With more different numbers, the texts among them are errors.
+STRAY_SHARE = 0.05
+_NO_TEXT, _OTHER_TEXT = -1, TEXTS_MAX
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    numbers: NDArray[np.float64]  # NaN is missing. With `categories`, an index into them.
+    categories: Sequence[float | str] | None = None
+
+    def values(self, start: int = 0, stop: int | None = None) -> list[Value]:
+        numbers = self.numbers[start:stop].tolist()
+        if (categories := self.categories) is None:
+            return [number if number == number else None for number in numbers]
+        return [categories[int(number)] if number == number else None for number in numbers]
+
+
+class ColumnBuilder:
+    """Keeps numbers and texts apart until the whole column shows which of them it is about."""
+
+    def __init__(self, name: str, decimal_mark: str | None, rows_before: int = 0) -> None:
+        self.name = name
+        self._decimal_mark = decimal_mark
+        self._unit: str | None = None
+        self._numbers = [np.full(rows_before, np.nan)]
+        self._text_codes: dict[int, NDArray[np.int16]] = {}  # By the row at which a run starts.
+        self._texts: dict[str, int] = {}
+        self._rows = rows_before
+
+    def add(self, cells: Sequence[Any]) -> None:
+        try:
+            numbers = np.array(self._with_points(cells), np.float64)
+        except (ValueError, OverflowError):
+            numbers = self._add_mixed(cells)
+        numbers[np.abs(numbers) >= LARGEST] = np.nan
+        self._numbers.append(numbers)
+        self._rows += len(cells)
+
+    def _with_points(self, cells: Sequence[Any]) -> Sequence[Any]:
+        if self._decimal_mark != ",":
+            return cells
+        joined = "\0".join(cells)
+        if "." in joined or joined.count("\0") >= len(cells):
+            raise ValueError("points may group thousands")
+        return joined.replace(",", ".").split("\0")
+
+    def _add_mixed(self, cells: Sequence[Any]) -> NDArray[np.float64]:
+        numbers: dict[Any, float | None] = {}
+        codes: dict[Any, int] = {}
+        for cell in dict.fromkeys(cells):
+            value = cell if cell in self._texts else self._value(cell)
+            if not isinstance(value, str):
+                numbers[cell] = value
+            elif len(self._texts) < TEXTS_MAX:
+                codes[cell] = self._texts.setdefault(value, len(self._texts))
+            else:
+                codes[cell] = self._texts.get(value, _OTHER_TEXT)
+        if codes:
+            coded = [codes.get(cell, _NO_TEXT) for cell in cells]
+            self._text_codes[self._rows] = np.array(coded, np.int16)
+        return np.array(list(map(numbers.get, cells)), np.float64)
+
+    def _value(self, cell: Any) -> Value:
+        if not isinstance(cell, str):
+            return to_value(cell)
+        if self._decimal_mark != ",":
+            with suppress(ValueError):
+                return float(cell)
+        if spelled := spelled_number(cell, self._decimal_mark):
+            number, unit = spelled
+            self._unit = self._unit or unit
+            if unit in ("", self._unit):
+                return number
+        return parse_value(cell)
+
+    def finish(self, notes: list[str]) -> Column:
+        numbers = np.concatenate(self._numbers)
+        self._numbers.clear()
+        if not self._text_codes:
+            return Column(self.name, numbers)
+        codes = np.full(len(numbers), _NO_TEXT, np.int16)
+        for start, run in self._text_codes.items():
+            codes[start : start + len(run)] = run
+        is_text, is_number = codes != _NO_TEXT, ~np.isnan(numbers)
+        texts = [*self._texts, "…"][: codes.max() + 1]
+        distinct = np.unique(numbers[is_number])
+        measured = len(distinct) > max(MIXED_NUMBERS_MAX, len(texts))
+        if measured or is_text.sum() < STRAY_SHARE * is_number.sum():
+            notes.append(
+                f"Column {shown(self.name)} holds numbers, so {is_text.sum():,} of its cells count "
+                f"as missing, such as {shown(texts[0])} in row {is_text.argmax() + 1:,}."
+            )
+            return Column(self.name, numbers)
+        numbers[is_number] = len(texts) + np.searchsorted(distinct, numbers[is_number])
+        numbers[is_text] = codes[is_text]
+        return Column(self.name, numbers, [*texts, *distinct.tolist()])
+
+
+class NamesBuilder:
+    """A column of classes or sources, spelled as they would be over MQTT."""
+
+    def __init__(self, name: str, decimal_mark: str | None) -> None:
+        self.name = name
+        self._decimal_mark = decimal_mark
+        self._codes: list[NDArray[np.float64]] = []
+        self._names: dict[str, int] = {}
+
+    def add(self, cells: Sequence[Any]) -> None:
+        codes = {cell: self._code(cell) for cell in dict.fromkeys(cells)}
+        self._codes.append(np.array(list(map(codes.get, cells)), np.float64))
+
+    def _code(self, cell: Any) -> int | None:
+        if isinstance(cell, str):
+            cell = cell.strip()[:LONGEST_TEXT]
+            if cell.lower() in ("", "?", "nan", "null", "n/a", "#n/a"):
+                return None
+            if "," in cell and self._decimal_mark == "," and (number := spelled_number(cell, ",")):
+                cell = number[0]
+        elif to_value(cell) is None:
+            return None
+        return self._names.setdefault(canonical(cell), len(self._names))
+
+    def finish(self) -> Column:
+        return Column(self.name, np.concatenate(self._codes), list(self._names))

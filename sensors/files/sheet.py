@@ -1,0 +1,24 @@
+"""What each file format hands on: names, and rows of cells that are not yet values."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+COLUMNS_MAX = 10_000
+
+
+class FileError(ValueError):
+    """A file that cannot be read as a table. Its text is one line that names the cause."""
+
+
+@dataclass
+class Sheet:
+    names: list[str]  # JSON Lines adds to them as it goes, so that later rows are longer.
+    rows: Iterator[Sequence[Any]]
+    decimal_mark: str | None = "."  # None: the file does not show what 1,234 means.
+    default_label: str | None = None  # None: the last column.
+
+
+def shown(text: object) -> str:
+    """Quote a file's text for a one-line message."""
+    return repr(str(text)[:60])

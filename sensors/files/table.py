@@ -1,0 +1,265 @@
+"""A file becomes a table of features, labels, sources and times."""
+
+import difflib
+import gzip
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import tzinfo
+from fnmatch import fnmatchcase
+from itertools import chain, islice, zip_longest
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from redpso.sensors.files.arff import read_arff
+from redpso.sensors.files.columns import Column, ColumnBuilder, NamesBuilder
+from redpso.sensors.files.dates import read_times
+from redpso.sensors.files.delimited import read_delimited
+from redpso.sensors.files.json_lines import read_json_lines
+from redpso.sensors.files.roles import Role, role_of, words_of
+from redpso.sensors.files.sheet import COLUMNS_MAX, FileError, Sheet, shown
+from redpso.sensors.records import Fields
+
+LINE_MAX = 4_000_000  # Characters.
+CHUNK_CELLS = 20_000
+CHUNK_ROWS_MIN = 200
+
+
+@dataclass(frozen=True, kw_only=True)
+class Choices:
+    """What the user says about a file. Columns are named in any letter case."""
+
+    label: str | None = None  # None: `usual_label` if there is one, or else the last column.
+    source: str | None = None
+    time: str | None = None
+    ignore: Sequence[str] = ()  # Names, or patterns with `*`.
+    keep: Sequence[str] = ()  # Never set aside.
+    zone: tzinfo | None = None  # Of times without one. None: times are not needed.
+    time_format: str | None = None
+    decimal_mark: str | None = None
+    encoding: str = "utf-8-sig"
+    usual_label: str | None = None
+    usual_source: str | None = None
+    usual_time: str | None = None
+    usual_keep: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Table:
+    features: list[Column]
+    labels: Column
+    sources: Column | None
+    times: NDArray[np.float64] | None  # NaN where a row has none.
+    notes: list[str]  # What the user should know about how the file was read.
+
+    def __len__(self) -> int:
+        return len(self.labels.numbers)
+
+    def fields(self, start: int, stop: int) -> list[Fields]:
+        names = [column.name for column in self.features]
+        rows = zip(*(column.values(start, stop) for column in self.features), strict=True)
+        return [dict(zip(names, row, strict=True)) for row in rows]
+
+
+def read_table(path: Path, choices: Choices | None = None) -> Table:
+    """Read CSV, TSV, JSON Lines or ARFF, plain or gzipped; raise FileError if that cannot be."""
+    choices = choices or Choices()
+    opener: Callable[..., Any] = gzip.open if path.suffix.lower() == ".gz" else open
+    notes: list[str] = []
+    try:
+        with opener(path, "rt", encoding=choices.encoding) as file:
+            return _Assembly(_sheet(_lines(file), notes), choices, notes).table()
+    except UnicodeError:
+        cause = "it is not UTF-8 text: save it as CSV UTF-8, or name its --encoding, such as cp1252"
+    except OSError as error:
+        cause = error.strerror or str(error)
+    except (FileError, EOFError, zlib.error) as error:
+        cause = str(error)
+    raise FileError(f"cannot read {path}: {cause}")
+
+
+def _lines(file: Any) -> Iterator[str]:
+    while line := file.readline(LINE_MAX):
+        if len(line) == LINE_MAX:
+            raise FileError(f"a line is longer than {LINE_MAX:,} characters")
+        yield line
+
+
+def _sheet(lines: Iterator[str], notes: list[str]) -> Sheet:
+    head = list(islice(lines, 200))
+    starts = [line.lstrip()[:10].lower() for line in head if line.strip()]
+    if not starts:
+        raise FileError("it is empty")
+    if starts[0].startswith(("{", "[{")) or starts[0].strip() == "[":
+        return read_json_lines(chain(head, lines))
+    if next((start for start in starts if start[0] != "%"), "@rel").startswith(("@rel", "@att")):
+        return read_arff(chain(head, lines))
+    return read_delimited(chain(head, lines), notes)
+
+
+class _Assembly:
+    """Deals a sheet's cells out to columns. The first rows show which column is which."""
+
+    def __init__(self, sheet: Sheet, choices: Choices, notes: list[str]) -> None:
+        self._sheet, self._choices, self._notes = sheet, choices, notes
+        self._mark = choices.decimal_mark or sheet.decimal_mark
+        self._chunks = self._read_chunks()
+        self._first = next(self._chunks, [])
+        if not self._first:
+            raise FileError("it has no rows of data")
+        self._names = _distinct(sheet.names)
+
+    def _read_chunks(self) -> Iterator[list[tuple[Any, ...]]]:
+        if len(self._sheet.names) > COLUMNS_MAX:
+            raise FileError(f"it has more than {COLUMNS_MAX:,} columns")
+        size = CHUNK_ROWS_MIN
+        while rows := list(islice(self._sheet.rows, size)):
+            yield list(zip_longest(*rows))
+            size = max(CHUNK_CELLS // max(len(self._sheet.names), 1), CHUNK_ROWS_MIN)
+
+    def table(self) -> Table:
+        choices = self._choices
+        source_at = self._chosen(choices.source, choices.usual_source)
+        label_at = self._label_at(source_at)
+        time_ats = self._time_ats({label_at, source_at}) if choices.zone else []
+        labels = NamesBuilder(self._names[label_at], self._mark)
+        named = {label_at: labels}
+        if source_at is not None:
+            named[source_at] = NamesBuilder(self._names[source_at], self._mark)
+        time_texts: list[Any] = []
+        builders: dict[int, ColumnBuilder | None] = dict.fromkeys([*named, *time_ats])
+        rows = 0
+        for chunk in chain([self._first], self._chunks):
+            if len(chunk) > len(self._names):
+                self._names = _distinct(self._sheet.names)
+            for at, cells in enumerate(chunk):
+                if at not in builders:
+                    wanted = not _matches(self._names[at], choices.ignore)
+                    name = self._names[at]
+                    builders[at] = ColumnBuilder(name, self._mark, rows) if wanted else None
+                if builder := named.get(at) or builders[at]:
+                    _add(builder, cells)
+            if time_ats:
+                time_texts.append(_joined([chunk[at] for at in time_ats]))
+            rows += len(chunk[0])
+        for pattern in (*choices.ignore, *choices.keep):
+            if not any(_matches(name, [pattern]) for name in self._names):
+                self._find(pattern)
+        features = self._measurements([builder for builder in builders.values() if builder])
+        times = None
+        if choices.zone and time_ats:
+            self._notes.append(f"Times: {', '.join(shown(self._names[at]) for at in time_ats)}.")
+            texts: Any = np.concatenate(time_texts)
+            times = read_times(texts, choices.zone, choices.time_format)
+        sources = None if source_at is None else named[source_at].finish()
+        return Table(features, labels.finish(), sources, times, self._notes)
+
+    def _find(self, name: str) -> int:
+        if (at := self._index(name)) is not None:
+            return at
+        near = difflib.get_close_matches(name, self._names, n=5, cutoff=0)
+        raise FileError(f"it has no column {shown(name)}; it has {', '.join(map(shown, near))}")
+
+    def _index(self, name: str | None) -> int | None:
+        if name is None:
+            return None
+        for spell in (str, str.casefold, words_of):
+            spelled = [spell(known) for known in self._names]
+            if spell(name.strip()) in spelled:
+                return spelled.index(spell(name.strip()))
+        return None
+
+    def _chosen(self, name: str | None, usual: str | None) -> int | None:
+        return self._index(usual) if name is None else self._find(name)
+
+    def _is_wanted(self, at: int) -> bool:
+        is_padding = not self._sheet.names[at] and not any(self._first[at])
+        return not is_padding and not _matches(self._names[at], self._choices.ignore)
+
+    def _label_at(self, source_at: int | None) -> int:
+        at = self._chosen(self._choices.label, self._choices.usual_label)
+        if at is None:
+            at = self._index(self._sheet.default_label)
+        if at is None:
+            others = (at for at in range(len(self._names)) if at != source_at)
+            if (at := max(filter(self._is_wanted, others), default=None)) is None:
+                raise FileError("no column is left to be the label")
+            if self._early_role(at) in (Role.TIME, Role.ROW_NUMBER):
+                raise FileError(
+                    f"its last column, {shown(self._names[at])}, is {self._early_role(at)}: "
+                    "name the column of classes with --label"
+                )
+            self._notes.append(f"The label is the last column, {shown(self._names[at])}.")
+        if at == source_at:
+            raise FileError(f"column {shown(self._names[at])} cannot be both label and source")
+        return at
+
+    def _early_role(self, at: int) -> Role | None:
+        builder = ColumnBuilder(self._names[at], self._mark or ".")
+        builder.add(self._first[at])
+        return role_of(builder.finish([]))
+
+    def _time_ats(self, taken: set[int | None]) -> list[int]:
+        """Return the column of times, or one of dates and one of times of day."""
+        if (chosen := self._chosen(self._choices.time, self._choices.usual_time)) is not None:
+            return [chosen]
+        free = (at for at in range(len(self._names)) if at not in taken and self._is_wanted(at))
+        found = [at for at in free if self._early_role(at) is Role.TIME]
+        found = [at for at in found if not _matches(self._names[at], self._choices.keep)]
+        examples = {at: str(next(filter(None, self._first[at]), "")).strip() for at in found}
+        clocks = [at for at in found if ":" in examples[at][:3]]
+        dates = [at for at in found if at not in clocks]
+        return dates[:1] + (clocks[:1] if dates and ":" not in examples[dates[0]] else [])
+
+    def _measurements(self, builders: list[ColumnBuilder]) -> list[Column]:
+        features, set_aside = [], []
+        keep = (*self._choices.keep, *self._choices.usual_keep)
+        for builder in builders:
+            notes: list[str] = []
+            column = builder.finish(notes)
+            role = None if _matches(column.name, keep) else role_of(column)
+            if role is None:
+                features.append(column)
+                self._notes += notes
+            elif role is not Role.EMPTY or column.name in self._sheet.names:
+                set_aside.append(f"{shown(column.name)} ({role})")
+        listed = ", ".join(set_aside[:20]) + (", …" if len(set_aside) > 20 else "")
+        if not features:
+            way_out = f": {listed}; bring one back with --keep" if set_aside else ""
+            raise FileError(f"no column of measurements is left beside the label{way_out}")
+        if set_aside:
+            self._notes.append(f"Set aside: {listed}. Use --keep to bring one back.")
+        return features
+
+
+def _add(builder: ColumnBuilder | NamesBuilder, cells: Sequence[Any]) -> None:
+    try:
+        builder.add(cells)
+    except ValueError as error:
+        raise FileError(f"in column {shown(builder.name)}, {error}") from None
+
+
+def _joined(columns: list[tuple[Any, ...]]) -> NDArray[Any]:
+    parts = [["" if cell is None else str(cell).strip() for cell in cells] for cells in columns]
+    texts = [" ".join(row).strip() for row in zip(*parts, strict=True)]
+    return np.array(texts, np.dtypes.StringDType())
+
+
+def _matches(name: str, patterns: Sequence[str]) -> bool:
+    folded = name.casefold()
+    escaped = (pattern.strip().casefold().replace("[", "[[]") for pattern in patterns)
+    return any(fnmatchcase(folded, pattern) for pattern in escaped)
+
+
+def _distinct(names: list[str]) -> list[str]:
+    """Give each nameless or repeated column a name of its own."""
+    seen: dict[str, None] = {}
+    for number, name in enumerate(names, start=1):
+        name = name or f"unnamed {number - 1}"
+        while name in seen:
+            name = f"{name} {number}"
+        seen[name] = None
+    return list(seen)
