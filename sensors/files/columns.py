@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
@@ -46,7 +47,7 @@ class ColumnBuilder:
 
     def add(self, cells: Sequence[Any]) -> None:
         try:
-            numbers = np.array(self._with_points(cells), np.float64)
+            numbers = _floats(self._with_points(cells))
         except (ValueError, OverflowError):
             numbers = self._add_mixed(cells)
         numbers[np.abs(numbers) >= LARGEST] = np.nan
@@ -111,6 +112,14 @@ class ColumnBuilder:
         numbers[is_number] = len(texts) + np.searchsorted(distinct, numbers[is_number])
         numbers[is_text] = codes[is_text]
         return Column(self.name, numbers, [*texts, *distinct.tolist()])
+
+
+def _floats(cells: Sequence[Any]) -> NDArray[np.float64]:
+    try:  # Three times as fast as numpy, but only for JSON's spelling.
+        numbers = msgspec.convert(cells, list[float], strict=False)
+    except msgspec.ValidationError:
+        return np.array(cells, np.float64)
+    return np.fromiter(numbers, np.float64, len(numbers))
 
 
 class NamesBuilder:

@@ -60,6 +60,7 @@ def _usual_width(rows: Iterable[list[str]]) -> tuple[int, int]:
 
 
 def _separator(head: list[str]) -> str:
+    head = head[:100]
     agreeing = {separator: _usual_width(_split(head, separator))[1] for separator in SEPARATORS}
     most = max(agreeing.values())
     if most * 2 < _usual_width(_split(head, " "))[1]:
@@ -129,7 +130,7 @@ def _data_rows(
     line = 0
     try:
         for row in islice(reader, start, None):
-            is_plain = len(row) == width and row[0] > "#~" and row[0] != "```"
+            is_plain = len(row) == width and row[0] >= "$"  # Neither blank nor a comment.
             if row == header or (not is_plain and (_is_blank(row) or _is_comment(row))):
                 continue
             if previous:

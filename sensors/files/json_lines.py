@@ -7,6 +7,7 @@ from typing import Any
 from redpso.sensors.files.sheet import COLUMNS_MAX, FileError, Sheet
 
 NESTING_MAX = 16
+COMMENT_MARKS = ("#", "//", "```")
 
 
 def read_json_lines(lines: Iterator[str]) -> Sheet:
@@ -16,7 +17,7 @@ def read_json_lines(lines: Iterator[str]) -> Sheet:
 
 def _rows(lines: Iterator[str], names: list[str]) -> Iterator[list[Any]]:
     for number, line in enumerate(lines, start=1):
-        if not line.strip():
+        if not line.strip() or line.startswith(COMMENT_MARKS):
             continue
         try:
             record = json.loads(line)  # Unlike msgspec, it takes the NaN that Python writes.

@@ -1,10 +1,12 @@
 """Numbers as spreadsheets and people write them: 12,5 and 1 234.5 and (3) and 21 °C."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 
 from redpso.sensors.files.sheet import FileError, shown
 
+VOTES_ENOUGH = 300
 _SPELLED = re.compile(
     r"""(?P<before>[-+\u2212(])? (?P<currency>[$€£]\s?)?
     (?P<digits>\d{1,3}(?:[ '\u2019\u00a0\u202f]\d{3})+(?:[.,]\d+)? | \d+(?:[.,]\d+)* | [.,]\d+)
@@ -29,7 +31,9 @@ def decimal_mark_of(cells: Iterable[str]) -> str | None:
     """Return the mark that most of the telling cells use, or None if none tells."""
     votes = {".": 0, ",": 0}
     for cell in cells:
-        if match := _SPELLED.fullmatch(cell.strip()):
+        if max(votes.values()) > VOTES_ENOUGH:
+            break
+        if ("." in cell or "," in cell) and (match := _SPELLED.fullmatch(cell.strip())):
             digits = _SPACING.sub("", match["digits"])
             for mark, other in _OTHER_MARK.items():
                 tells = mark in digits or digits.count(other) > 1
@@ -40,7 +44,7 @@ def decimal_mark_of(cells: Iterable[str]) -> str | None:
 
 def spelled_number(cell: str, decimal_mark: str | None) -> tuple[float, str] | None:
     """Return the number in `cell` and its unit, or None if it holds no number."""
-    match = _SPELLED.fullmatch(cell.strip())
+    match = _SPELLED.fullmatch(unicodedata.normalize("NFKC", cell).strip())
     if not match or (match["before"] == "(") != (match["after"] == ")"):
         return None
     if decimal_mark is None and _GROUPED["."].fullmatch(match["digits"]):

@@ -18,7 +18,7 @@ from redpso.sensors.files.arff import read_arff
 from redpso.sensors.files.columns import Column, ColumnBuilder, NamesBuilder
 from redpso.sensors.files.dates import read_times
 from redpso.sensors.files.delimited import read_delimited
-from redpso.sensors.files.json_lines import read_json_lines
+from redpso.sensors.files.json_lines import COMMENT_MARKS, read_json_lines
 from redpso.sensors.files.roles import Role, role_of, words_of
 from redpso.sensors.files.sheet import COLUMNS_MAX, FileError, Sheet, shown
 from redpso.sensors.records import Fields
@@ -93,7 +93,10 @@ def _sheet(lines: Iterator[str], notes: list[str]) -> Sheet:
     starts = [line.lstrip()[:10].lower() for line in head if line.strip()]
     if not starts:
         raise FileError("it is empty")
-    if starts[0].startswith(("{", "[{")) or starts[0].strip() == "[":
+    first = next((start for start in starts if not start.startswith(COMMENT_MARKS)), "")
+    if first.startswith("[{") or first.strip() == "[":
+        raise FileError("it is one JSON array: save it as JSON Lines, one object a line")
+    if first.startswith("{"):
         return read_json_lines(chain(head, lines))
     if next((start for start in starts if start[0] != "%"), "@rel").startswith(("@rel", "@att")):
         return read_arff(chain(head, lines))
