@@ -11,6 +11,7 @@ BEATS_MIN = 20
 PATIENCE = 5
 REGULAR_MIN_S = 120.0
 IRREGULAR_MIN_S = 26 * 3_600.0  # A device that reports on change may say nothing all night.
+IRREGULAR_SHARE = 0.12
 MEMORY_S = 14 * 86_400.0
 
 
@@ -24,25 +25,24 @@ class Rhythm(Struct, gc=False):
 
     def add_beat(self, now: float) -> None:
         gap_s, self.beat = now - self.beat, now
-        limit_s = self.limit_s()
         self.beats += 1
         if self.beats == 1 or gap_s < 0:
             return
-        kept = math.exp(-gap_s / MEMORY_S)
-        if gap_s > limit_s:
+        kept = MEMORY_S / (MEMORY_S + gap_s)
+        self.outage_s *= kept
+        if gap_s > REGULAR_MIN_S and gap_s > self.limit_s():
             # One outage says nothing about the rhythm. A second may be the next night or weekend.
-            gap_s, self.outage_s = min(gap_s, self.outage_s * kept), gap_s
+            gap_s, self.outage_s = min(gap_s, self.outage_s), gap_s
         else:
-            self.outage_s *= kept
-            shorter, longer = sorted((gap_s, self.gap_s))
-            unlike = self.beats > 2 and longer > max(3 * shorter, 10)
-            self.irregularity += (unlike - self.irregularity) / min(self.beats, 200)
+            unlike = self.beats > 2 and abs(gap_s - self.gap_s) > 5 + (gap_s + self.gap_s) / 2
+            self.irregularity += (unlike - self.irregularity) / BEATS_MIN
             self.gap_s = gap_s
             self.longest_gap_s *= kept
-        self.longest_gap_s = max(self.longest_gap_s, gap_s)
+        if gap_s > self.longest_gap_s:
+            self.longest_gap_s = gap_s
 
     def limit_s(self) -> float:
         if self.beats < BEATS_MIN:
             return math.inf
-        least_s = IRREGULAR_MIN_S if self.irregularity > 0.2 else REGULAR_MIN_S
+        least_s = IRREGULAR_MIN_S if self.irregularity > IRREGULAR_SHARE else REGULAR_MIN_S
         return max(least_s, PATIENCE * self.longest_gap_s)

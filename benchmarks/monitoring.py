@@ -1,0 +1,157 @@
+"""Rebuild the figures of docs/monitoring.md.
+
+python benchmarks/monitoring.py STREAMS_FOLDER [novelty] [quiet] [drift] [budget] [speed]
+"""
+
+import argparse
+import time
+from collections.abc import Callable, Iterator
+from datetime import UTC, datetime
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy.signal import lfilter
+from sklearn.metrics import roc_auc_score
+
+from redpso.agent.monitoring.monitor import Monitor, warm_up
+from redpso.agent.monitoring.settings import MonitorSettings
+from redpso.agent.outputs import Notice, Prediction
+from redpso.state.records import Lesson, WaitingRow
+
+START = datetime(2026, 1, 1, tzinfo=UTC)
+SEEDS = range(5)
+
+
+def as_rows(values: np.ndarray, step_s: float = 1, sources: int = 1) -> list[WaitingRow]:
+    names = [f"x{column}" for column in range(values.shape[1])]
+    times = (START.timestamp() + step_s * np.arange(len(values))).tolist()
+    return [
+        WaitingRow(seq, f"s{seq % sources}", "", now, now, dict(zip(names, row, strict=True)))
+        for seq, (now, row) in enumerate(zip(times, values.astype(float).tolist(), strict=True))
+    ]
+
+
+def blank(rows: list[WaitingRow]) -> list[Prediction]:
+    return [Prediction("", row.source, START, None, None, {}, 0.0, "red-pso") for row in rows]
+
+
+def watch(values: np.ndarray, step_s: float = 1) -> tuple[list[float], list[int], list[Notice]]:
+    """Return each row's novelty, the rows that raised an alarm, and the drift events."""
+    rows = as_rows(values, step_s)
+    predictions = blank(rows)
+    notices = Monitor(MonitorSettings(), 0).observe(rows, predictions)
+    raised = [
+        round((datetime.fromisoformat(notice.body["since"]) - START).total_seconds() / step_s)
+        for notice in notices
+        if notice.body.get("state") == "on"
+    ]
+    drifts = [notice for notice in notices if notice.kind == "drift"]
+    return [prediction.novelty for prediction in predictions], raised, drifts
+
+
+def correlated(noise: np.ndarray, memory: float) -> np.ndarray:
+    return lfilter([np.sqrt(1 - memory**2)], [1, -memory], noise, axis=0)
+
+
+def healthy_streams(seed: int, rows: int = 100_000) -> Iterator[tuple[str, np.ndarray, float]]:
+    random = np.random.default_rng(seed)
+    normal, heavy = random.normal(size=(rows, 8)), random.standard_t(3, (rows, 8))
+    phases = 2 * np.pi * random.random(8)
+    angles = 2 * np.pi * np.arange(rows)[:, None]
+
+    def running(mean_rows: int) -> np.ndarray:
+        return np.cumsum(random.random((rows, 1)) < 1 / mean_rows, axis=0) % 2
+
+    yield "Independent, normal", normal, 1
+    yield "Autocorrelated (0.99)", correlated(normal, 0.99), 1
+    yield "Random walk", normal.cumsum(axis=0), 1
+    yield "Heavy tails (t, 3 degrees)", heavy, 1
+    yield "Heavy tails, autocorrelated (0.9)", correlated(heavy, 0.9), 1
+    yield "Quantised to three levels or so", 20 + np.round(0.4 * correlated(normal, 0.99)) / 2, 1
+    yield "Switches (0 or 1)", np.hstack([running(500) for _ in range(8)]), 1
+    yield "Daily cycle, a row a second", 15 * np.sin(angles / 86_400 + phases) + normal, 1
+    yield "Daily cycle, a row a minute", 15 * np.sin(angles / 1_440 + phases) + normal, 60
+    yield "A machine that starts every 100 rows", running(50) * (50 + heavy) + normal, 1
+    yield "A machine that starts every 2,000 rows", running(1_000) * (50 + heavy) + normal, 1
+
+
+def novelty(folder: Path) -> None:
+    skab = pd.read_csv(folder / "skab_timed.csv.gz", parse_dates=["timestamp"])
+    steps_s = skab.pop("timestamp").diff().dt.total_seconds()
+    areas = [
+        roc_auc_score(run["label"], watch(run.drop(columns="label").to_numpy())[0])
+        for _, run in skab.groupby(((steps_s < 0) | (steps_s > 60)).cumsum())
+        if run["label"].nunique() > 1
+    ]
+    print(f"SKAB: mean ROC AUC {np.mean(areas):.3f} over {len(areas)} runs")
+    print(f"  from {min(areas):.2f} to {max(areas):.2f}")
+
+    two = np.arange(8) < 2
+    ramp = np.linspace(0, 6, 2_000)[:, None]
+    faults: dict[str, tuple[float, Callable[[np.ndarray], np.ndarray]]] = {
+        "Two fields shift by 6 deviations": (0, lambda x: x + 6 * two),
+        "The same, autocorrelated (0.9)": (0.9, lambda x: x + 6 * two),
+        "The same, autocorrelated (0.99)": (0.99, lambda x: x + 6 * two),
+        "One field shifts by 3": (0, lambda x: x + 3 * np.eye(8)[0]),
+        "Two fields creep by 6 over 2,000 rows": (0, lambda x: x + ramp * two),
+        "Two fields get 5 times as noisy": (0, lambda x: x * (1 + 4 * two)),
+    }
+    print("| Fault | Alarm, of 20 seeds | Median rows | Most rows |")
+    for name, (memory, spoil) in faults.items():
+        delays = []
+        for seed in range(20):
+            values = correlated(np.random.default_rng(seed).normal(size=(7_000, 8)), memory)
+            values[5_000:] = spoil(values[5_000:])
+            delays += [row - 4_999 for row in watch(values)[1] if row >= 5_000][:1]
+        most = max(delays, default=0)
+        print(f"| {name} | {len(delays)} | {np.median(delays or [0]):.0f} | {most} |")
+
+
+def quiet(folder: Path) -> None:
+    counts: dict[str, list[tuple[int, int]]] = {}
+    for seed in SEEDS:
+        for name, values, step_s in healthy_streams(seed):
+            _, raised, drifts = watch(values, step_s)
+            counts.setdefault(name, []).append((len(raised), len(drifts)))
+    print("| 100,000 healthy rows | Alarms | Input drift events |")
+    for name, runs in counts.items():
+        print("| {} | {:.1f} | {:.1f} |".format(name, *np.mean(runs, axis=0)))
+    room = pd.read_csv(folder / "occupancy.csv.gz").drop(columns="label").to_numpy()
+    _, raised, drifts = watch(room, 60)
+    print(f"| occupancy, {len(room):,} rows | {len(raised)} | {len(drifts)} |")
+
+
+def speed(folder: Path) -> None:
+    print("| Fields | Sources | Batch | Microseconds a row |")
+    for width, sources, batch in ((8, 1, 100), (8, 1, 1), (8, 1_000, 100), (500, 1, 100)):
+        values = np.random.default_rng(0).normal(size=(400_000 // width, width))
+        rows = as_rows(values, sources=sources)
+        predictions = blank(rows)
+        lessons = [Lesson(row, "ab"[row.fields["x0"] > 0]) for row in rows]
+        batches = [
+            (rows[at : at + batch], predictions[at : at + batch], lessons[at : at + batch])
+            for at in range(0, len(rows), batch)
+        ]
+        arrivals = [rows[-1].arrived] * batch
+        runs_s = []
+        for _ in range(3):
+            monitor = Monitor(MonitorSettings(), 0)
+            start = time.process_time()
+            for some_rows, some_predictions, some_lessons in batches:
+                monitor.observe(some_rows, some_predictions)
+                monitor.score(some_lessons, arrivals)
+            runs_s.append(time.process_time() - start)
+        print(f"| {width} | {sources:,} | {batch} | {min(runs_s) / len(rows) * 1e6:.1f} |")
+
+
+if __name__ == "__main__":
+    sections = {section.__name__: section for section in (novelty, quiet, speed)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("sections", nargs="*", help=f"Of {', '.join(sections)}. Default: all.")
+    arguments = parser.parse_args()
+    warm_up()
+    for chosen in arguments.sections or sections:
+        print(f"\n## {chosen}")
+        sections[chosen](arguments.folder)
