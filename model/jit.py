@@ -31,12 +31,28 @@ def _cache_folder(package: Path) -> str:
     return str(cache_root() / digest.hexdigest()[:16])
 
 
-def kernel(function: Function) -> Function:
-    """Compile `function` on first use, without the GIL, and keep the result on disk."""
+def _compile(function: Function, **options: bool) -> Function:
     hosts_folder = numba.config.CACHE_DIR
     numba.config.CACHE_DIR = _cache_folder(Path(inspect.getfile(function)).parent)
     try:
-        compiler = numba.njit(cache=True, nogil=True, fastmath=FAST_MATH, error_model="numpy")
+        compiler = numba.njit(nogil=True, fastmath=FAST_MATH, error_model="numpy", **options)
         return cast("Function", compiler(function))
     finally:
         numba.config.CACHE_DIR = hosts_folder
+
+
+def kernel(function: Function) -> Function:
+    """Compile `function` on first use, without the GIL, and keep the result on disk."""
+    return _compile(function, cache=True)
+
+
+def kernel_in_place(function: Function) -> Function:
+    """Like `kernel`, for one that allocates nothing: it is spared counting references to views."""
+    return _compile(function, cache=True, _nrt=False, no_cfunc_wrapper=True)
+
+
+def kernel_part(function: Function) -> Function:
+    """Compile a function that only in-place kernels call. Python must not: it has no entry."""
+    return _compile(
+        function, _nrt=False, no_cfunc_wrapper=True, no_cpython_wrapper=True, forceinline=True
+    )

@@ -1,0 +1,210 @@
+"""The learner as a river classifier."""
+
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from numpy.typing import NDArray
+from river import base
+
+from redpso.model.learner import MEMORY_MB, Learner
+from redpso.model.steps import Answers, Steps
+from redpso.model.variants import DEFAULT_VARIANT
+
+TICKETS_MAX = 25_000  # In each of two generations; the older is dropped when the newer is full.
+LESSONS_WAITING_MAX = 256
+
+
+class RedPSO(base.MiniBatchClassifier):
+    """An ensemble of Hoeffding trees shaped by replicator dynamics and a particle swarm.
+
+    It takes numbers, text (as categories) and missing values, and features and classes that
+    appear at any time. A row that is learned after it was predicted is recognised by its values:
+    so the model sees how late labels are, and judges its members by what they said at the time.
+
+    Parameters
+    ----------
+    variant
+        `"hybrid"`, or one of the paper's: `"red1"`, `"red2"`, `"red-pso1"`, `"red-pso2"` and
+        `"red-pso3"`.
+    seed
+        The same seed and rows give the same model. None counts as 0.
+    mode
+        `"red-pso"`, or `"red2"` to give up a little accuracy for speed.
+    memory_mb
+        The most that the trees may take.
+    threads
+        How many cores the `*_many` methods may use. Predictions do not depend on it.
+
+    Examples
+    --------
+    >>> from river import datasets, evaluate, metrics
+    >>> from redpso.model import RedPSO
+    >>> score = evaluate.progressive_val_score(datasets.Phishing(), RedPSO(), metrics.Accuracy())
+    >>> score.get() > 0.89
+    True
+
+    References
+    ----------
+    [^1]: Ghomeshi, Gaber and Kovalchuk. A non-canonical hybrid metaheuristic approach to adaptive
+        data stream classification.
+    """
+
+    def __init__(
+        self,
+        variant: str = DEFAULT_VARIANT,
+        seed: int | None = None,
+        mode: str = "red-pso",
+        memory_mb: float = MEMORY_MB,
+        threads: int = 1,
+    ) -> None:
+        self.variant = variant
+        self.seed = seed
+        self.mode = mode
+        self.memory_mb = memory_mb
+        self.threads = threads
+        self._learner = Learner(variant, seed or 0, memory_mb=memory_mb, threads=threads)
+        self._learner.mode = mode
+        self._names: dict[Any, str] = {}  # The learner's name for each of the user's labels.
+        self._labels: dict[str | None, Any] = {None: None}
+        self._lessons = Steps()  # They share a run with the next prediction, which is cheaper.
+        self._tickets: dict[int, bytes] = {}
+        self._older_tickets: dict[int, bytes] = {}
+        # The latest answers, with their rows' keys. Asking again must not make the labels older.
+        self._answered: tuple[list[int], Answers] | None = None
+        self._asked_names: list[Any] = []
+        self._repeats = 0
+
+    @property
+    def _multiclass(self) -> bool:
+        return True
+
+    def learn_one(self, x: Mapping[Any, Any], y: Any) -> None:
+        ticket = self._ticket(hash(tuple(x.values())))
+        self._lessons.learn(_named(x), self._name(y), ticket=ticket)
+        self._answered = None
+        if len(self._lessons.entries) >= LESSONS_WAITING_MAX:
+            self._run()
+
+    def predict_one(self, x: Mapping[Any, Any], **kwargs: Any) -> Any:
+        answers, at = self._answer_one(x)
+        return self._labels[answers.labels[at]]
+
+    def predict_proba_one(self, x: Mapping[Any, Any], **kwargs: Any) -> dict[Any, float]:
+        answers, at = self._answer_one(x)
+        return dict(zip(self._names, answers.probabilities[at].tolist(), strict=False))
+
+    def learn_many(self, X: Any, y: Any) -> None:
+        columns, rows = _columns(X)
+        labels = nw.from_native(y, series_only=True).to_list()
+        if len(labels) != rows:
+            raise ValueError(f"X has {rows} rows, but y has {len(labels)} labels.")
+        keys = _keys(columns, rows) if self._tickets or self._older_tickets else []
+        tickets = {row: ticket for row, key in enumerate(keys) if (ticket := self._ticket(key))}
+        names = [self._name(label) for label in labels]
+        self._run()
+        self._learner.run_table(columns, np.arange(rows), names, tickets=tickets)
+        self._answered = None
+
+    def predict_many(self, X: Any) -> Any:
+        labels = [self._labels[name] for name in self._answer_many(X).labels]
+        frame = nw.from_native(X, eager_only=True)
+        series = nw.new_series("label", labels, backend=frame.implementation)
+        return _indexed_like(series.to_native(), frame)
+
+    def predict_proba_many(self, X: Any) -> Any:
+        probabilities = self._answer_many(X).probabilities
+        frame = nw.from_native(X, eager_only=True)
+        name: Any = (lambda label: label) if frame.implementation.is_pandas_like() else str
+        columns = dict(zip(map(name, self._names), probabilities.T, strict=False))
+        return _indexed_like(nw.from_dict(columns, backend=frame.implementation).to_native(), frame)
+
+    def describe(self) -> dict[str, Any]:
+        """Return the features relied on, the sizes of types, the weights and the label delay."""
+        self._run()
+        description = self._learner.describe()
+        return description | {"classes": [self._labels[name] for name in self._learner.classes]}
+
+    def _name(self, label: Hashable) -> str:
+        if (name := self._names.get(label)) is None:
+            if label is None or label != label:
+                raise ValueError(f"a label is {label}; leave out the rows that have none.")
+            name = self._names[label] = str(len(self._names))
+            self._labels[name] = label
+        return name
+
+    def _ticket(self, key: int) -> bytes | None:
+        return self._tickets.get(key) or self._older_tickets.get(key)
+
+    def _run(self) -> Answers:
+        steps, self._lessons = self._lessons, Steps()
+        return self._learner.run(steps)
+
+    def _answer_one(self, x: Mapping[Any, Any]) -> tuple[Answers, int]:
+        key = hash(tuple(x.values()))
+        if self._answered:
+            keys, answers = self._answered
+            if keys and keys[at := self._repeats % len(keys)] == key and self._same(x):
+                self._repeats += 1
+                return answers, at
+        self._lessons.predict(_named(x))
+        self._asked_names = list(x)
+        return self._note([key], self._run()), 0
+
+    def _same(self, names: Any) -> bool:
+        return list(names) == self._asked_names
+
+    def _answer_many(self, X: Any) -> Answers:
+        columns, rows = _columns(X)
+        keys, names = _keys(columns, rows), nw.from_native(X, eager_only=True).columns
+        if self._answered and self._answered[0] == keys and self._same(names):
+            return self._answered[1]
+        self._run()
+        self._asked_names = list(names)
+        return self._note(keys, self._learner.run_table(columns, np.arange(rows), [None] * rows))
+
+    def _note(self, keys: list[int], answers: Answers) -> Answers:
+        if len(self._tickets) >= TICKETS_MAX:
+            self._older_tickets, self._tickets = self._tickets, {}
+        self._tickets.update(zip(keys, answers.tickets, strict=True))
+        self._answered, self._repeats = (keys, answers), 0
+        return answers
+
+    def __getstate__(self) -> dict[str, Any]:
+        self._run()
+        return self.__dict__ | {"_learner": self._learner.snapshot()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state)
+        self._learner = Learner.restore(state["_learner"], threads=self.threads)
+
+
+def _named(x: Mapping[Any, Any]) -> dict[str, Any]:
+    return dict(zip(map(str, x), x.values(), strict=True))
+
+
+def _columns(X: Any) -> tuple[dict[str, NDArray[Any]], int]:
+    frame = nw.from_native(X, eager_only=True)
+    columns = {}
+    for series in frame.iter_columns():
+        values = series.to_numpy()
+        if values.dtype.kind not in "fiub":
+            values = np.where(series.is_null().to_numpy(), np.array(None), values.astype(object))
+        columns[str(series.name)] = values
+    return columns, len(frame)
+
+
+def _keys(columns: dict[str, NDArray[Any]], rows: int) -> list[int]:
+    """Return each row's hash. NaN's own differs from one object to the next, so None stands in."""
+    cells = (
+        (np.where(gaps, np.array(None), values) if (gaps := values != values).any() else values)
+        for values in columns.values()
+    )
+    keys = list(map(hash, zip(*(values.tolist() for values in cells), strict=True)))
+    return keys or [hash(())] * rows
+
+
+def _indexed_like(result: Any, frame: Any) -> Any:
+    index = nw.maybe_get_index(frame)
+    return result if index is None else result.reindex(range(len(index))).set_axis(index)

@@ -1,0 +1,119 @@
+"""Making, regrouping, saving and checking the arrays that hold the trees."""
+
+import numpy as np
+
+from redpso.model.arrays import Ints, Plain, dump, load, require, whole, within
+from redpso.model.schema import COLUMNS_MAX
+from redpso.model.trees import DEPTH_MAX, LEAF, NODE, TREE, Trees
+from redpso.model.variants import LAYERS
+
+LEAVES_MAX = 2_048
+PER_LEAF = ("counts", "progress", "bounds", "moments")
+
+
+def leaf_bytes(width: int, classes: int, *, bayes: bool) -> int:
+    return 2 * NODE.itemsize + 4 * (2 + 2 * classes + width * (2 + classes * (5 if bayes else 3)))
+
+
+def new_trees(count: int, leaves: int, width: int, classes: int, *, bayes: bool) -> Trees:
+    """Return `count` trees of one empty leaf each, with room for `leaves`."""
+    trees = Trees(
+        np.zeros(count, TREE),
+        np.zeros((count, width), np.int32),
+        np.zeros((count, 2 * leaves), NODE),
+        np.zeros((count, leaves, 2, classes), np.float32),
+        np.zeros((count, leaves, 2), np.float32),
+        np.empty((count, leaves, 2, width), np.float32),
+        np.zeros((count, leaves, classes, 5 if bayes else 3, width), np.float32),
+        np.zeros((count, width), np.float32),
+    )
+    trees.info["leaves"] = trees.info["awake"] = 1
+    trees.nodes["column"][:, 0] = LEAF
+    trees.bounds[:, :, 0], trees.bounds[:, :, 1] = 1e30, -1e30
+    return trees
+
+
+def transplant(old: Trees, chosen: Ints, new: Trees, places: Ints) -> None:
+    """Copy the `chosen` trees to `places`, undoing their latest splits if there is less room."""
+    classes, width = old.counts.shape[3], min(old.columns.shape[1], new.columns.shape[1])
+    for tree in chosen[old.info["leaves"][chosen] > new.counts.shape[1]]:
+        _prune(old, tree, new.counts.shape[1])
+    new.info[places] = old.info[chosen]
+    new.columns[places, :width] = old.columns[chosen, :width]
+    new.gains[places, :width] = old.gains[chosen, :width]
+    old_nodes, new_nodes = old.nodes.view(f"V{NODE.itemsize}"), new.nodes.view(f"V{NODE.itemsize}")
+    sizes = old.info["leaves"][chosen].tolist()
+    for tree, place, leaves in zip(chosen.tolist(), places.tolist(), sizes, strict=True):
+        new_nodes[place, : 2 * leaves] = old_nodes[tree, : 2 * leaves]
+        new.counts[place, :leaves, :, :classes] = old.counts[tree, :leaves]
+        new.progress[place, :leaves] = old.progress[tree, :leaves]
+        new.bounds[place, :leaves, :, :width] = old.bounds[tree, :leaves, :, :width]
+        new.moments[place, :leaves, :classes, :, :width] = old.moments[tree, :leaves, ..., :width]
+
+
+def _prune(trees: Trees, tree: int, leaves: int) -> None:
+    nodes = trees.nodes[tree, : 2 * trees.info["leaves"][tree] - 1]
+    splits = np.flatnonzero(nodes["column"] != LEAF)
+    for parent in splits[np.argsort(nodes["child"][splits])][leaves - 1 :][::-1]:
+        left, right = nodes["child"][nodes["child"][parent] :][:2]
+        trees.counts[tree, left] += trees.counts[tree, right]
+        trees.moments[tree, left] = 0
+        nodes["column"][parent], nodes["child"][parent] = LEAF, left
+    trees.info["leaves"][tree] = leaves
+
+
+def _used(trees: Trees) -> dict[str, np.ndarray]:
+    """Return, for each array that has spare room, a mask of the part in use."""
+    leaves = trees.info["leaves"][:, None]
+    masks = dict.fromkeys(PER_LEAF, np.arange(trees.counts.shape[1]) < leaves)
+    return masks | {"nodes": np.arange(trees.nodes.shape[1]) < 2 * leaves - 1}
+
+
+def dump_trees(trees: Trees) -> Plain:
+    arrays = trees._asdict()
+    arrays |= {name: arrays[name][mask] for name, mask in _used(trees).items()}
+    count, leaves, _, width = trees.bounds.shape
+    return {"count": count, "room": leaves, "width": width} | dump(arrays)
+
+
+def load_trees(saved: Plain, columns: int, classes: int, bytes_max: int, *, bayes: bool) -> Trees:
+    count = whole(saved["count"], 0, 2**16, "the number of trees")
+    leaves = whole(saved["room"], 1, LEAVES_MAX, "the room for leaves")
+    width = whole(saved["width"], 1, COLUMNS_MAX, "the width of trees")
+    size = count * leaves * leaf_bytes(width, classes, bayes=bayes)
+    require(size <= bytes_max, "the trees exceed the memory limit")
+    trees = new_trees(count, leaves, width, classes, bayes=bayes)
+    load(saved, {"info": trees.info, "columns": trees.columns, "gains": trees.gains})
+    info = trees.info
+    within(info["leaves"], 1, leaves, "a tree's size")
+    within(info["layer"], 0, LAYERS - 1, "a tree's layer")
+    within(info["width"], 1, width, "a tree's width")
+    within(info["tested"], 0, 2**30, "a tree's count of rows")
+    within(info["hits"], 0, info["tested"], "a tree's count of hits")
+    for name in ("weight", "loss", "recent_loss"):
+        within(info[name], 0, 100, f"a tree's {name}")
+    within(trees.columns, 0, columns - 1, "a tree's column")
+    within(trees.gains, 0, 1e30, "a gain")
+    for name, mask in _used(trees).items():
+        used = getattr(trees, name)[mask]
+        load(saved, {name: used}, finite=name != "moments")
+        getattr(trees, name)[mask] = used
+    within(trees.counts, 0, 1e12, "a leaf's count")
+    for nodes, size in zip(trees.nodes, info["leaves"].tolist(), strict=True):
+        _check_nodes(nodes[: 2 * size - 1], columns)
+    return trees
+
+
+def _check_nodes(nodes: np.ndarray, columns: int) -> None:
+    """Require a binary tree whose children follow their parents, with each leaf used once."""
+    within(nodes["column"], LEAF, columns - 1, "a split's column")
+    within(nodes["depth"], 0, DEPTH_MAX, "a node's depth")
+    splits = np.flatnonzero(nodes["column"] != LEAF)
+    children = nodes["child"][splits]
+    require(np.array_equal(np.sort(children), np.arange(1, len(nodes), 2)), "a tree's shape")
+    require((children > splits).all(), "a tree loops")
+    numbers = np.zeros(len(nodes), np.int64)
+    numbers[2::2] = np.arange(1, len(splits) + 1)
+    for parent, child in zip(splits.tolist(), children.tolist(), strict=True):
+        numbers[child] = numbers[parent]
+    require(((nodes["child"] == numbers) | (nodes["column"] != LEAF)).all(), "a leaf's number")

@@ -1,0 +1,307 @@
+"""The learner: named rows and labels in, answers out."""
+
+import zlib
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from redpso.model.arrays import Doubles, Ints, Plain, require, resized, whole
+from redpso.model.batch import (
+    ASK,
+    ASK_UNSEEN,
+    ECHO,
+    STEP,
+    TEACH,
+    TEACH_RANGE,
+    TICKET_BYTES,
+    TICKET_START,
+    new_batch,
+    pack_step,
+)
+from redpso.model.ensemble import Ensemble
+from redpso.model.memory import COUNTER
+from redpso.model.schema import Schema
+from redpso.model.steps import Answers, BlockReport, Steps
+from redpso.model.table import Plan, Table
+from redpso.model.variants import BLOCK_ROWS, DEFAULT_VARIANT, MODES, VARIANTS
+from redpso.model.verdict import DELAY, EVICTED
+
+__all__ = ["Answers", "BlockReport", "Learner", "Steps", "warm_up"]
+
+FORMAT = 1
+MEMORY_MB = 16
+MEMORY_MB_MAX = 4_096
+STEP_BYTES = STEP.itemsize
+ANSWER_AT = STEP.fields["answer"][1] - TICKET_START  # type: ignore[index]
+
+
+@lru_cache(maxsize=4_096)
+def _hash(source: str) -> int:
+    return zlib.crc32(source.encode(errors="replace"))
+
+
+class Learner:
+    """Predicts and learns in runs of steps. Where the runs are cut changes no result.
+
+    `memory_mb` limits the trees; all else has a fixed size for given features and classes.
+    With more `threads`, the layers and members of a long run work side by side.
+    """
+
+    def __init__(
+        self,
+        variant: str = DEFAULT_VARIANT,
+        seed: int = 0,
+        *,
+        memory_mb: float = MEMORY_MB,
+        threads: int = 1,
+    ) -> None:
+        if variant not in VARIANTS:
+            raise ValueError(f"variant is {variant!r}; choose one of {', '.join(VARIANTS)}.")
+        if not 0 < memory_mb <= MEMORY_MB_MAX:
+            raise ValueError(f"memory_mb is {memory_mb}; set it above 0, up to {MEMORY_MB_MAX}.")
+        if threads < 1:
+            raise ValueError(f"threads is {threads}; set it to 1 or more.")
+        self.variant = variant
+        self.memory_mb = float(memory_mb)
+        self._schema = Schema()
+        self._ensemble = Ensemble(
+            VARIANTS[variant], int(seed) % 2**63, int(memory_mb * 2**20), threads
+        )
+        self._fit_batch()
+        self._begin()
+
+    @property
+    def classes(self) -> list[str]:
+        return self._schema.classes
+
+    @property
+    def learned(self) -> int:
+        return self._ensemble.learned
+
+    @property
+    def blocks(self) -> int:
+        return self.learned // BLOCK_ROWS
+
+    @property
+    def mode(self) -> str:
+        return MODES[self._ensemble.forest.reduced]
+
+    @mode.setter
+    def mode(self, mode: str) -> None:
+        if mode not in MODES:
+            raise ValueError(f"mode is {mode!r}; choose one of {', '.join(MODES)}.")
+        if mode != self.mode:
+            self._ensemble.set_reduced(mode == "red2")
+
+    def run(self, steps: Steps) -> Answers:
+        """Make the steps in order."""
+        schema, ensemble = self._schema, self._ensemble
+        self._begin()
+        for fields, label, source, ticket, rehearse in steps.entries:
+            row = schema.pack_plain(fields)
+            if label is None:
+                self._asked.append(self._count)
+                self._put(ASK, 0, _hash(source), row or schema.pack(fields))
+            else:
+                number = schema.class_numbers.get(label)
+                if number is None or row is None:
+                    if (number := schema.adopt_class(label)) is None:
+                        continue
+                    schema.adopt_fields(fields)
+                    if number == ensemble.classes or len(schema.owners) > len(ensemble.owners):
+                        self._flush()
+                        self._grow(len(schema.owners), len(schema.classes))
+                    row = schema.pack(fields)
+                self._put_lesson(number, _hash(source), row, ticket, rehearse)
+            if self._count >= self._room or self._labels == self._labels_max:
+                self._flush()
+        self._flush()
+        return self._finish()
+
+    def _put(
+        self, role: int, label: int, source: int, row: bytes, origin: int = -1, ticket: bytes = b""
+    ) -> None:
+        at = self._count
+        origin = at if origin < 0 else origin
+        pack_step(self._step_bytes, at * STEP_BYTES, role, label, source, origin, ticket)
+        self._raw_bytes[at * len(row) : (at + 1) * len(row)] = row
+        self._count = at + 1
+
+    def _put_lesson(
+        self, label: int, source: int, row: bytes, ticket: bytes | int | None, rehearse: bool
+    ) -> None:
+        origin, stub = -1, b""
+        if isinstance(ticket, bytes):
+            stub = ticket if len(ticket) == TICKET_BYTES else b""
+        elif ticket is None:
+            if not rehearse:  # Predicted now, a row of a range would only show the rows before it.
+                origin = self._count
+                self._put(ASK_UNSEEN, 0, source, row)
+        elif 0 <= ticket < len(self._tickets):
+            stub = self._tickets[ticket]
+        elif 0 <= ticket - len(self._tickets) < len(self._asked):
+            origin = self._asked[ticket - len(self._tickets)]
+        self._put(TEACH_RANGE if rehearse else TEACH, label, source, row, origin, stub)
+        self._labels += 1
+        if rehearse:
+            memory = self._ensemble.memory
+            echo = memory.echo(label, self.learned + self._labels)
+            if echo is not None:
+                values = memory.kept.values[echo].astype(np.float64)
+                self._put(ECHO, int(memory.labels[echo]), source, values.tobytes())
+
+    def run_table(
+        self,
+        columns: Mapping[str, NDArray[Any]],
+        step_rows: Ints,
+        step_labels: Sequence[str | None] | NDArray[Any],
+        source: str = "default",
+        *,
+        tickets: Mapping[int, bytes] | None = None,
+        progress: Callable[[int], object] | None = None,
+    ) -> Answers:
+        """Do as `run` would, on columns of numbers (NaN is missing) or of text and None.
+
+        Step i predicts row `step_rows[i]` if `step_labels[i]` is None, and otherwise learns it,
+        with the ticket of its latest prediction in this run, or else the one in `tickets`.
+        `progress` is told how many steps have been made since it was last called.
+        """
+        if len(step_rows) != len(step_labels):
+            raise ValueError(f"{len(step_rows)} step_rows, but {len(step_labels)} step_labels.")
+        self._begin()
+        table = Table(columns)
+        plan = Plan(table, np.asarray(step_rows, np.int64), step_labels, self._schema, tickets)
+        start = reported = 0
+        while start < len(plan.rows):
+            if start in plan.growth:
+                self._grow(*plan.growth[start])
+            end = plan.cut(start, self._room, self._labels_max)
+            table.fill(self._batch.raw[: end - start], plan.rows[start:end], self._schema)
+            steps = self._batch.steps[: end - start]
+            plan.write(steps, start, _hash(source))
+            self._count = end - start
+            self._labels = int(np.count_nonzero(steps["role"] == TEACH))
+            self._asked = np.flatnonzero(steps["role"] == ASK).tolist()
+            self._flush()
+            plan.keep_tickets(steps, start)
+            start = end
+            if progress:
+                done = len(step_rows) * end // len(plan.rows)
+                progress(done - reported)
+                reported = done
+        return self._finish()
+
+    def _begin(self) -> None:
+        self._count = self._labels = 0  # In the batch.
+        self._labels_max = self._ensemble.rows_to_review()
+        self._asked: list[int] = []  # The batch's steps whose answers are wanted.
+        self._tickets: list[bytes] = []
+        self._probabilities: list[Doubles] = []
+        self._reports: list[BlockReport] = []
+
+    def _grow(self, columns: int, classes: int) -> None:
+        self._ensemble.grow(self._schema.owners[:columns], classes)
+        self._fit_batch()
+
+    def _fit_batch(self) -> None:
+        self._batch = batch = new_batch(len(self._ensemble.owners), self._ensemble.classes)
+        self._room = len(batch.steps) - 1  # A lesson may take two steps.
+        self._step_bytes = batch.steps.view(np.uint8).data
+        self._raw_bytes = batch.raw.reshape(-1).view(np.uint8).data
+
+    def _flush(self) -> None:
+        if self._count:
+            if report := self._ensemble.run(self._batch, self._count, self._labels):
+                self._reports.append(report)
+            self._labels_max = self._ensemble.rows_to_review()
+        if self._asked:
+            made = self._step_bytes[TICKET_START : self._count * STEP_BYTES].tobytes()
+            self._tickets += [
+                made[at * STEP_BYTES : at * STEP_BYTES + TICKET_BYTES] for at in self._asked
+            ]
+            self._probabilities.append(self._batch.probabilities[: len(self._asked)].copy())
+            self._asked = []
+        self._count = self._labels = 0
+
+    def _finish(self) -> Answers:
+        classes, parts, tickets = self.classes, self._probabilities, self._tickets
+        known: list[int] = []
+        for part in parts:
+            known += [part.shape[1]] * len(part)
+        parts = [resized(part, (len(part), len(classes))) for part in parts]
+        if len(parts) != 1:
+            parts = [np.concatenate([np.zeros((0, len(classes))), *parts])]
+        unanswered = known.count(0)
+        labels: list[str | None] = [None] * unanswered
+        labels += [classes[ticket[ANSWER_AT]] for ticket in tickets[unanswered:]]
+        answers = Answers(labels, parts[0], classes, known, tickets, self._reports)
+        self._tickets, self._probabilities = [], []
+        return answers
+
+    def describe(self) -> Plain:
+        """Return what the model now looks like, as data for JSON."""
+        schema, ensemble, forest = self._schema, self._ensemble, self._ensemble.forest
+        gains = np.bincount(ensemble.owners, forest.reliance(len(ensemble.owners)))
+        shares = zip(schema.fields, (gains / (gains.sum() or 1)).tolist(), strict=True)
+        counters = np.flatnonzero(ensemble.memory.kept.scale[COUNTER])
+        rows = ensemble.memory.kept.values[: ensemble.memory.count]
+        return {
+            "variant": self.variant,
+            "mode": self.mode,
+            "learned": self.learned,
+            "blocks": self.blocks,
+            "classes": list(self.classes),
+            "feature_reliance": dict(sorted(shares, key=lambda item: -item[1])),
+            "set_aside": sorted(schema.set_aside),
+            "counters": [schema.columns[column][0] for column in counters],
+            "type_sizes": forest.type_sizes(),
+            "layer_weights": forest.weights.tolist(),
+            "member_weights": ensemble.member_weights(),
+            "label_delay_rows": round(float(ensemble.history.totals[DELAY]), 1),
+            "memory_bytes": sum(array.nbytes for array in forest.trees) + 2 * rows.nbytes,
+            "overflow": schema.overflow
+            | {"sources": int(ensemble.history.totals[EVICTED]), "memory": forest.cramped},
+        }
+
+    def snapshot(self) -> Plain:
+        """Return a copy of the whole state, as plain data."""
+        return {
+            "format": FORMAT,
+            "variant": self.variant,
+            "seed": self._ensemble.seed,
+            "memory_mb": self.memory_mb,
+            "mode": self.mode,
+            "schema": self._schema.snapshot(),
+        } | self._ensemble.snapshot()
+
+    @classmethod
+    def restore(cls, snapshot: Plain, *, threads: int = 1) -> "Learner":
+        """Rebuild a learner from a snapshot, which need not be trusted. Raises ValueError."""
+        try:
+            if snapshot["format"] != FORMAT:
+                raise ValueError(f"the model's snapshot is not of format {FORMAT}; upgrade redpso.")
+            seed = whole(snapshot["seed"], 0, 2**63 - 1, "the seed")
+            require(type(snapshot["memory_mb"]) is float, "the memory limit is no number")
+            learner = cls(
+                snapshot["variant"], seed, memory_mb=snapshot["memory_mb"], threads=threads
+            )
+            learner.mode = snapshot["mode"]
+            learner._schema.restore(snapshot["schema"])
+            learner._ensemble.restore(snapshot, learner._schema.owners, len(learner.classes))
+        except (KeyError, IndexError, TypeError, AttributeError) as error:
+            raise ValueError(f"the model's snapshot is damaged: {error!r}") from error
+        learner._fit_batch()
+        return learner
+
+
+def warm_up() -> None:
+    """Compile or load every kernel, so that none compiles in mid-stream."""
+    steps = Steps()
+    steps.predict({})
+    for row in range(8):
+        steps.learn({"a": float(row), "b": float(row % 3)}, str(row % 2))
+    for variant in ("red-pso3",):
+        Learner(variant).run(steps)

@@ -1,0 +1,160 @@
+"""Named fields and labels become column and class numbers.
+
+A field gets one column for its numbers and one 0/1 column for each of its categories. Only
+labelled rows add anything, and columns are only ever appended, so what was learned stays put.
+"""
+
+import math
+import struct
+from collections.abc import Callable, Sequence
+from operator import itemgetter
+from typing import Any
+
+from redpso.model.arrays import Plain, require, whole
+from redpso.model.steps import Fields
+
+COLUMNS_MAX = 1_024
+CLASSES_MAX = 128
+CATEGORIES_MAX = 64  # Per field.
+CATEGORIES_ON_SIGHT = 8  # Later ones must come twice, so that identifiers get no more columns.
+SEEN_ONCE_MAX = 256  # Per field; past this it is taken for an identifier, and set aside.
+CATEGORY_CHARACTERS = 100  # Longer text is told apart by its beginning.
+MAGNITUDE_MAX = 1e18  # Squares must fit a float32. Anything larger is a sensor's error code.
+NO_VALUE = frozenset({"", "unavailable", "unknown", "null", "n/a", "?"})
+
+
+def interpret(value: Any) -> float | str | None:
+    """Return a field's value as a number, a category, or None if it is missing."""
+    try:
+        number = float(value)
+    except OverflowError:
+        return None
+    except (TypeError, ValueError):
+        text = "" if value is None else str(value)[:CATEGORY_CHARACTERS]
+        return None if text.lower() in NO_VALUE else text
+    return number if abs(number) <= MAGNITUDE_MAX else None
+
+
+class Schema:
+    def __init__(self) -> None:
+        self.classes: list[str] = []
+        self.class_numbers: dict[str, int] = {}
+        self.columns: list[tuple[str, str | None]] = []  # (field, category or None for numbers)
+        self.owners: list[int] = []  # Each column's field, as a number.
+        self.fields: dict[str, int] = {}
+        self.numbers: dict[str, int] = {}
+        self.categories: dict[str, dict[str, int]] = {}
+        self.set_aside: set[str] = set()  # Fields that take no more categories.
+        self.overflow = {"columns": 0, "classes": 0}
+        self._seen_once: dict[str, set[str]] = {}
+        self._row = struct.Struct("")
+        self._getter: Callable[[Fields], Sequence[Any]] | None = None
+
+    def pack_plain(self, fields: Fields) -> bytes | None:
+        """Return the row as doubles if it holds a number for every column and nothing else."""
+        if self._getter is None or len(fields) != len(self.columns) or type(fields) is not dict:
+            return None
+        try:
+            return self._row.pack(*self._getter(fields))
+        except (KeyError, struct.error):
+            return None
+
+    def pack(self, fields: Fields) -> bytes:
+        """Return any row as doubles. NaN is missing, and unknown fields are left out."""
+        row = [math.nan] * len(self.columns)
+        for name, raw in fields.items():
+            value = raw if type(raw) is float else interpret(raw)
+            if type(value) is float:
+                if (column := self.numbers.get(name)) is not None:
+                    row[column] = value
+            elif value is not None and name in self.categories:
+                for category, column in self.categories[name].items():
+                    row[column] = category == value
+        return self._row.pack(*row)
+
+    def adopt_class(self, label: str) -> int | None:
+        """Return the label's number, or None if there is no room for another class."""
+        if label not in self.class_numbers:
+            if len(self.classes) == CLASSES_MAX:
+                self.overflow["classes"] += 1
+                return None
+            self.class_numbers[label] = len(self.classes)
+            self.classes = [*self.classes, label]  # Earlier answers hold the old list.
+        return self.class_numbers[label]
+
+    def adopt_fields(self, fields: Fields) -> None:
+        """Give columns to whatever is new in a labelled row, whatever the order of its fields."""
+        numbers, categories = self.numbers, self.categories
+        unknown = [
+            name
+            for name, raw in fields.items()
+            if not (name in numbers if type(raw) is float else raw in categories.get(name, ()))
+        ]
+        for name in sorted(unknown):
+            value = interpret(fields[name])
+            if isinstance(value, str):
+                self._adopt_category(name, value)
+            elif value is not None and name not in numbers:
+                self._add_column(name, None)
+
+    def _adopt_category(self, name: str, category: str) -> None:
+        known = self.categories.get(name, {})
+        if category in known or name in self.set_aside:
+            return
+        if len(known) < CATEGORIES_ON_SIGHT:
+            self._add_column(name, category)
+            return
+        seen_once = self._seen_once.setdefault(name, set())
+        if len(known) == CATEGORIES_MAX or len(seen_once) == SEEN_ONCE_MAX:
+            self.set_aside.add(name)
+            del self._seen_once[name]
+        elif category in seen_once:
+            self._add_column(name, category)
+        else:
+            seen_once.add(category)
+
+    def _add_column(self, name: str, category: str | None) -> None:
+        column = len(self.columns)
+        if column == COLUMNS_MAX:
+            self.overflow["columns"] = 1
+            return
+        self.columns.append((name, category))
+        self.owners.append(self.fields.setdefault(name, len(self.fields)))
+        if category is None:
+            self.numbers[name] = column
+        else:
+            self.categories.setdefault(name, {})[category] = column
+        self._row = struct.Struct(f"{column + 1}d")
+        plain = column > 0 and not self.categories  # itemgetter gives no tuple for one name.
+        self._getter = itemgetter(*self.numbers) if plain else None
+
+    def snapshot(self) -> Plain:
+        return {
+            "classes": list(self.classes),
+            "columns": [list(column) for column in self.columns],
+            "seen_once": {name: sorted(seen) for name, seen in self._seen_once.items()},
+            "set_aside": sorted(self.set_aside),
+            "overflow": dict(self.overflow),
+        }
+
+    def restore(self, saved: Plain) -> None:
+        for label in _texts(saved["classes"], CLASSES_MAX, "classes"):
+            self.adopt_class(label)
+        require(len(saved["columns"]) <= COLUMNS_MAX, "too many columns")
+        for name, category in saved["columns"]:
+            require(type(name) is str and isinstance(category, str | None), "a column's name")
+            self._add_column(name, category)
+        require(len(set(self.columns)) == len(self.columns), "a column is repeated")
+        self.set_aside = set(_texts(saved["set_aside"], COLUMNS_MAX, "set_aside"))
+        for name, seen in saved["seen_once"].items():
+            require(name in self.categories, "categories of an unknown field")
+            self._seen_once[name] = set(_texts(seen, SEEN_ONCE_MAX, "seen_once"))
+        for name in self.overflow:
+            self.overflow[name] = whole(saved["overflow"][name], 0, 2**62, "overflow")
+
+
+def _texts(saved: Any, most: int, what: str) -> list[str]:
+    require(isinstance(saved, list | tuple) and len(saved) <= most, f"{what} is no short list")
+    require(all(type(text) is str for text in saved), f"{what} holds more than text")
+    require(len(set(saved)) == len(saved), f"{what} repeats itself")
+    return list(saved)
