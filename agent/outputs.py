@@ -1,5 +1,6 @@
 """What the agent says."""
 
+from datetime import datetime
 from typing import Any
 
 from msgspec import Struct
@@ -10,7 +11,7 @@ class Prediction(Struct, omit_defaults=True, gc=False):
 
     id: str
     source: str
-    time: str  # ISO 8601, in UTC.
+    time: datetime
     label: str | None
     confidence: float | None
     probabilities: dict[str, float]

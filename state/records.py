@@ -14,6 +14,7 @@ class WaitingRow(Struct, array_like=True, gc=False):
     fields: dict[str, float | str | None]
     ticket: bytes | None = None  # The model's own record of its prediction.
     predicted: str | None = None
+    held_at: float = 0.0  # On the store's own clock, which never steps.
 
 
 class Lesson(Struct, array_like=True, gc=False):

@@ -1,0 +1,52 @@
+"""Messages that the broker has not confirmed, kept so that a restart can send them again."""
+
+from collections import deque
+
+from msgspec import Struct, msgpack
+
+from redpso.state.database import Database
+
+
+class Outgoing(Struct, array_like=True, gc=False):
+    """A message on its way to the broker."""
+
+    topic: str
+    payload: bytes
+    retain: bool = False
+    number: int = 0  # 0: not worth keeping.
+
+
+class Outbox:
+    """Most messages are confirmed before the next commit, and so are never written."""
+
+    def __init__(self, database: Database) -> None:
+        self.confirmed = 0  # The sender raises this, from its own thread.
+        self._database = database
+        self._unsaved: deque[Outgoing] = deque()
+        self._saved = deque(last for (last,) in database.read("SELECT last FROM outbox"))
+        self._number: int = self._saved[-1] if self._saved else 0
+
+    @property
+    def dirty(self) -> bool:
+        return bool(self._saved) and self._saved[0] <= self.confirmed
+
+    def left_over(self) -> list[Outgoing]:
+        saved = self._database.read("SELECT messages FROM outbox ORDER BY last")
+        return [each for (blob,) in saved for each in msgpack.decode(blob, type=list[Outgoing])]
+
+    def add(self, messages: list[Outgoing]) -> None:
+        for self._number, message in enumerate(messages, self._number + 1):
+            message.number = self._number
+        self._unsaved += messages
+
+    def save(self) -> None:
+        confirmed = self.confirmed
+        if self.dirty:
+            self._database.write("DELETE FROM outbox WHERE last <= ?", confirmed)
+            self._saved = deque(last for last in self._saved if last > confirmed)
+        unconfirmed = [message for message in self._unsaved if message.number > confirmed]
+        self._unsaved.clear()
+        if unconfirmed:
+            self._saved.append(self._number)
+            insert = "INSERT INTO outbox VALUES (?, ?)"
+            self._database.write(insert, self._number, msgpack.encode(unconfirmed))

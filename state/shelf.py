@@ -1,0 +1,51 @@
+"""Lessons that are put off, while learning is paused or the CPU is short."""
+
+from msgspec import msgpack
+
+from redpso.state.database import Database
+from redpso.state.records import Lesson
+
+SLICE = 200  # Lessons that are learned in one go.
+
+_decoder = msgpack.Decoder(list[Lesson])
+
+
+class Shelf:
+    """First in, first out."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._unsaved: list[Lesson] = []
+        [(count, size)] = database.read("SELECT total(size), total(length(lessons)) FROM shelf")
+        self.count, self.bytes = int(count), int(size)
+
+    def add(self, lessons: list[Lesson]) -> None:
+        self._unsaved += lessons
+        self.count += len(lessons)
+
+    def save(self) -> None:
+        """Write what was added. Call this once those rows have their tickets."""
+        for start in range(0, len(self._unsaved), SLICE):
+            lessons = self._unsaved[start : start + SLICE]
+            packed = msgpack.encode(lessons)
+            self._database.write("INSERT INTO shelf VALUES (NULL, ?, ?)", len(lessons), packed)
+            self.bytes += len(packed)
+        self._unsaved = []
+
+    def take(self) -> list[Lesson]:
+        """Remove and return the oldest slice."""
+        oldest = self._database.read("SELECT number, lessons FROM shelf ORDER BY number LIMIT 1")
+        if oldest:
+            [(number, packed)] = oldest
+            self._database.write("DELETE FROM shelf WHERE number = ?", number)
+            self.bytes -= len(packed)
+            lessons = _decoder.decode(packed)
+        else:
+            lessons, self._unsaved = self._unsaved[:SLICE], self._unsaved[SLICE:]
+        self.count -= len(lessons)
+        return lessons
+
+    def clear(self) -> None:
+        self._database.write("DELETE FROM shelf")
+        self._unsaved = []
+        self.count = self.bytes = 0

@@ -1,0 +1,38 @@
+"""The parts of one state directory, opened together."""
+
+from collections import Counter
+from pathlib import Path
+
+from redpso.state.database import Database
+from redpso.state.journal import Journal
+from redpso.state.matcher import Matcher
+from redpso.state.outbox import Outbox
+from redpso.state.receipts import Receipts
+from redpso.state.shelf import Shelf
+from redpso.state.upkeep import Retention, Upkeep
+
+FILE_NAME = "store.sqlite"
+
+
+class Store:
+    def __init__(self, folder: Path, retention: Retention, journal_at_least: int) -> None:
+        self.totals: Counter[str] = Counter()
+        self.receipts = Receipts()
+        self.database = database = Database(folder / FILE_NAME)
+        try:
+            self.journal = Journal(database, at_least=journal_at_least)
+            self.matcher = Matcher(database, self.totals)
+            self.shelf = Shelf(database)
+            self.outbox = Outbox(database)
+            self.upkeep = Upkeep(database, self.matcher, self.shelf, self.totals, retention)
+        except BaseException:
+            database.close()
+            raise
+
+
+def set_aside(folder: Path) -> None:
+    """Move a damaged database out of the way, and keep it."""
+    for suffix in ("-wal", ""):
+        file = folder / (FILE_NAME + suffix)
+        if file.exists():
+            file.replace(folder / f"damaged.sqlite{suffix}")

@@ -1,0 +1,26 @@
+import os
+
+import pytest
+from support.broker import MOSQUITTO, Broker, Peer
+
+# A test that runs under a systemd unit must not take that unit's folders for its own.
+for variable in ("STATE_DIRECTORY", "RUNTIME_DIRECTORY", "NOTIFY_SOCKET", "REDPSO_CONFIG"):
+    os.environ.pop(variable, None)
+
+
+@pytest.fixture
+def mosquitto():
+    if MOSQUITTO is None:
+        pytest.skip("mosquitto is not installed")
+
+
+@pytest.fixture
+def broker(mosquitto, tmp_path):
+    with Broker(tmp_path / "broker") as running:
+        yield running
+
+
+@pytest.fixture
+def peer(broker):
+    with Peer(broker) as connected:
+        yield connected
