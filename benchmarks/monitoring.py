@@ -7,6 +7,7 @@ import argparse
 import time
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
+from itertools import pairwise, product
 from pathlib import Path
 
 import numpy as np
@@ -14,13 +15,30 @@ import pandas as pd
 from scipy.signal import lfilter
 from sklearn.metrics import roc_auc_score
 
+from redpso.agent.evaluating import stream_of
 from redpso.agent.monitoring.monitor import Monitor, warm_up
 from redpso.agent.monitoring.settings import MonitorSettings
 from redpso.agent.outputs import Notice, Prediction
+from redpso.model.evaluation.prequential import Evaluation
+from redpso.model.evaluation.strategies import STRATEGIES
+from redpso.model.learner import BlockReport, Learner, Steps
+from redpso.model.variants import DEFAULT_VARIANT
+from redpso.sensors.files import Choices, read_table
 from redpso.state.records import Lesson, WaitingRow
 
 START = datetime(2026, 1, 1, tzinfo=UTC)
 SEEDS = range(5)
+SHARES = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5)
+REAL_STREAMS = (
+    "electricity",
+    "noaa_weather",
+    "insects_gradual",
+    "gas_drift_partial",
+    "occupancy",
+    "skab",
+    "outdoor",
+    "ai4i",
+)
 
 
 def as_rows(values: np.ndarray, step_s: float = 1, sources: int = 1) -> list[WaitingRow]:
@@ -122,6 +140,87 @@ def quiet(folder: Path) -> None:
     print(f"| occupancy, {len(room):,} rows | {len(raised)} | {len(drifts)} |")
 
 
+RULES: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
+    "The classes swap": lambda x, changed: (x[:, 0] + x[:, 1] > 1) != changed,
+    "Other fields decide": lambda x, changed: (
+        np.where(changed, x[:, 2] + x[:, 3], x[:, 0] + x[:, 1]) > 1
+    ),
+    "SEA, threshold 7 to 9.5": lambda x, changed: x[:, 0] + x[:, 1] > np.where(changed, 0.95, 0.7),
+    "SEA, threshold 8 to 9": lambda x, changed: x[:, 0] + x[:, 1] > np.where(changed, 0.9, 0.8),
+}
+CHANGE_ROW = 20_000
+
+
+def drift_rows(rule: str, rows: int, change: int, seed: int, delay: int) -> list[list[int]]:
+    """Return the labels learned at each event from the errors, and from the types."""
+    random = np.random.default_rng(seed)
+    values = random.random((rows, 4))
+    truth = RULES[rule](values, np.arange(rows) >= change) != (random.random(rows) < 0.1)
+    waiting, labels, steps = as_rows(values), truth.astype(str).tolist(), Steps()
+    for row in waiting:
+        steps.predict(row.fields)
+        if (late := row.seq - delay) >= 0:
+            steps.learn(waiting[late].fields, labels[late], ticket=late)
+    answers = Learner(seed=seed).run(steps)
+    monitor, by_errors = Monitor(MonitorSettings(), seed), []
+    for row in waiting[: rows - delay]:
+        row.predicted = answers.labels[row.seq]
+        if monitor.score([Lesson(row, labels[row.seq])], [row.arrived]):
+            by_errors.append(row.seq)
+    return [by_errors, reshuffles(answers.blocks)]
+
+
+def reshuffles(blocks: list[BlockReport]) -> list[int]:
+    """The signal that the monitor does not use: more types than ever turn to grow or shrink."""
+    grows = [
+        np.concatenate([np.array(layer) >= np.mean(layer) for layer in block.type_accuracies])
+        for block in blocks
+    ]
+    turns = [0, *(np.sum(before != after) for before, after in pairwise(grows))]
+    return [1_000 * at + 999 for at in range(10, len(turns)) if turns[at] > max(turns[5:at])]
+
+
+def drift(folder: Path) -> None:
+    print("| Change | Label delay | Errors: found of 10 | Median labels | Types: found of 10 |")
+    for rule, delay in product(RULES, (0, 1_000)):
+        runs = [drift_rows(rule, CHANGE_ROW + 3_000, CHANGE_ROW, seed, delay) for seed in range(10)]
+        by_errors, by_types = (
+            [min(found) for events in signal if (found := _soon_after(events))]
+            for signal in zip(*runs, strict=True)
+        )
+        median = f"{np.median(by_errors):.0f}" if by_errors else "-"
+        print(f"| {rule} | {delay:,} | {len(by_errors)} | {median} | {len(by_types)} |")
+    steady = [drift_rows("The classes swap", 100_000, 100_000, seed, 0) for seed in SEEDS]
+    by_errors, by_types = zip(*(map(len, events) for events in steady), strict=True)
+    print(f"Events in 100,000 steady rows: errors {by_errors}, types {by_types}")
+
+
+def _soon_after(events: list[int]) -> list[int]:
+    return [row + 1 - CHANGE_ROW for row in events if 0 <= row - CHANGE_ROW < 2_000]
+
+
+def budget(folder: Path) -> None:
+    evaluations = [
+        Evaluation(stream_of(name, read_table(folder / f"{name}.csv.gz", Choices())))
+        for name in REAL_STREAMS
+    ]
+    print("| Budget |", " | ".join(STRATEGIES), "|")
+    for share in SHARES:
+        accuracy = {
+            strategy: [
+                100 * each.run(DEFAULT_VARIANT, budget=share, strategy=strategy).scores.accuracy
+                for each in evaluations
+            ]
+            for strategy in STRATEGIES
+        }
+        means = " | ".join(f"{np.mean(streams):.2f}" for streams in accuracy.values())
+        print(f"| {share:.0%} | {means} |", flush=True)
+        if share == 0.1:
+            by_stream = pd.DataFrame(accuracy, REAL_STREAMS).round(2)
+    full = [100 * each.run(DEFAULT_VARIANT).scores.accuracy for each in evaluations]
+    print(f"| 100% | {np.mean(full):.2f} |\nAt 10%:\n{by_stream}")
+
+
 def speed(folder: Path) -> None:
     print("| Fields | Sources | Batch | Microseconds a row |")
     for width, sources, batch in ((8, 1, 100), (8, 1, 1), (8, 1_000, 100), (500, 1, 100)):
@@ -146,7 +245,7 @@ def speed(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    sections = {section.__name__: section for section in (novelty, quiet, speed)}
+    sections = {section.__name__: section for section in (novelty, quiet, drift, budget, speed)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("sections", nargs="*", help=f"Of {', '.join(sections)}. Default: all.")

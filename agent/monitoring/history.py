@@ -24,7 +24,7 @@ class Event(Struct):
 
 
 class Sizes(Struct):
-    time: Seconds
+    block: Count
     trees: list[Count]  # In each layer.
 
 
@@ -49,12 +49,12 @@ class History(Struct):
             self.labels_per_point *= 2
         points.append(replace(tally))
 
-    def add_block(self, trees: list[int], now: float) -> None:
+    def add_block(self, trees: list[int]) -> None:
         if self.blocks % self.blocks_per_point == 0:
             if len(self.sizes) == POINTS_MAX:
                 del self.sizes[1::2]
                 self.blocks_per_point *= 2
-            self.sizes.append(Sizes(now, trees))
+            self.sizes.append(Sizes(self.blocks + 1, trees))
         self.blocks += 1
 
     def add_event(self, log: Log, event: Event) -> None:

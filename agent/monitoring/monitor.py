@@ -1,12 +1,11 @@
 """Everything that the pipeline says about its rows beyond their class."""
 
-from collections.abc import Sequence
-from typing import Any, Protocol
+from typing import Any
 
 import msgspec
 from msgspec import Struct
 
-from redpso.agent.monitoring import advice
+from redpso.agent.monitoring import advice, wording
 from redpso.agent.monitoring.alarms import Alarms, Watches, is_old
 from redpso.agent.monitoring.history import Event, History, Log
 from redpso.agent.monitoring.records import Count, iso
@@ -16,15 +15,11 @@ from redpso.agent.outputs import Notice, Prediction
 from redpso.model.monitoring.budget import Budget
 from redpso.model.monitoring.drift import ErrorDrift
 from redpso.model.monitoring.novelty import Novelty
+from redpso.model.steps import BlockReport
 from redpso.state.records import Lesson, WaitingRow
 
 LISTED_ALARMS_MAX = 20
 LISTED_DRIFTS_MAX = 5
-
-
-class Block(Protocol):
-    @property
-    def type_sizes(self) -> Sequence[Sequence[int]]: ...
 
 
 class _Saved(Struct):
@@ -126,9 +121,9 @@ class Monitor:
         body = {"time": iso(event.time), "text": event.text, **details}
         return Notice("drift", event.source, body)
 
-    def close_blocks(self, blocks: Sequence[Block], now: float) -> list[Notice]:
+    def close_blocks(self, blocks: list[BlockReport], now: float = 0) -> list[Notice]:
         for block in blocks:
-            self._history.add_block([int(sum(layer)) for layer in block.type_sizes], now)
+            self._history.add_block([sum(layer) for layer in block.type_sizes])
         return []
 
     def due(self, now: float) -> bool:
@@ -141,12 +136,10 @@ class Monitor:
 
     def _log_alarms(self, changes: list[tuple[float, Notice]]) -> list[Notice]:
         for time, notice in changes:
-            body = notice.body
-            if body["cause"]:
-                detail = body.get("class") or ", ".join(body.get("fields", ()))
-                text = f"{body['cause']}: {detail}" if detail else body["cause"]
-                kind = "alarm" if body["state"] == "on" else "cleared"
-                self._history.add_event("alarms", Event(time, kind, notice.source, text))
+            if notice.body["cause"]:
+                kind = "alarm" if notice.body["state"] == "on" else "cleared"
+                event = Event(time, kind, notice.source, wording.cause(notice.body))
+                self._history.add_event("alarms", event)
         return [notice for _, notice in changes]
 
     def started(self, now: float) -> None:

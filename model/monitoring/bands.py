@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from redpso.model.jit import kernel
+from redpso.model.jit import kernel_in_place, kernel_part
 
 Record = Any  # One element of a structured array.
 
@@ -66,13 +66,13 @@ STRETCHES_MIN = 7
 STRETCH_FADING = 0.001
 
 
-@kernel
+@kernel_part
 def _include(band: Record, level: float) -> None:
     band.low = min(band.low, level)
     band.high = max(band.high, level)
 
 
-@kernel
+@kernel_part
 def _half_width(series: Record) -> float:
     width: float = max(
         (series.high - series.low) / 2, NOISE_WIDTH * series.noise, series.resolution, 1 / VALUE_MAX
@@ -80,7 +80,7 @@ def _half_width(series: Record) -> float:
     return width
 
 
-@kernel
+@kernel_part
 def _learn(series: Record, step: float, step_s: float) -> None:
     fading = min(step_s / MEMORY_S, 1 / MEMORY_ROWS_MIN)
     weight = max(1 / series.rows, fading)
@@ -92,7 +92,7 @@ def _learn(series: Record, step: float, step_s: float) -> None:
     series.high += (growth if series.level > series.high else fading) * (series.level - series.high)
 
 
-@kernel
+@kernel_part
 def _end_visit(series: Record, middle: float, accept_after_visits: int) -> None:
     away, visited = series.episode_level - middle, series.visited_level - middle
     if away * visited <= 0:
@@ -106,7 +106,7 @@ def _end_visit(series: Record, middle: float, accept_after_visits: int) -> None:
     series.episode_rows = series.episode_s = 0
 
 
-@kernel
+@kernel_part
 def _follow(
     series: Record, value: float, step_s: float, rules: tuple[int, float, int]
 ) -> tuple[float, float]:
@@ -162,7 +162,7 @@ def _follow(
     return (series.level - middle) / half_width, abs(value - middle) / reach
 
 
-@kernel
+@kernel_part
 def _has_moved(trend: Record, series: Record) -> bool:
     """Say whether this row ends a second stretch well outside the range of the earlier ones."""
     trend.rows += 1
@@ -189,7 +189,7 @@ def _has_moved(trend: Record, series: Record) -> bool:
     return moved
 
 
-@kernel
+@kernel_part
 def _rank(distances: NDArray[np.float64], fields: NDArray[np.int64], far: float, at: int) -> None:
     """Put the field `at` into its place among the farthest."""
     for place in range(NAMED_FIELDS):
@@ -198,7 +198,7 @@ def _rank(distances: NDArray[np.float64], fields: NDArray[np.int64], far: float,
             at, fields[place] = fields[place], at
 
 
-@kernel
+@kernel_in_place
 def score_rows(
     packed: NDArray[np.float64],
     series: NDArray[np.void],
@@ -206,14 +206,15 @@ def score_rows(
     rules: tuple[int, float, int],
     scores: NDArray[np.float64],
     named: NDArray[np.int64],
+    distances: NDArray[np.float64],
 ) -> int:
     """Score and learn each row of `packed`, and return how many rows saw a field move.
 
     A packed row is: n, n indices into `series` (SERIES[fields, 2]) and `trends` (TREND[fields]),
     its time, n values. NaN and NO_FIELD are passed over. `named` (int64[rows, 2, NAMED_FIELDS])
-    gets each row's most novel fields and those that moved, padded with NO_FIELD.
+    gets each row's most novel fields and those that moved, padded with NO_FIELD. `distances`
+    (float64[NAMED_FIELDS]) is room to work in.
     """
-    distances = np.empty(NAMED_FIELDS)
     start = rows_moved = 0
     for row in range(len(scores)):
         width = int(packed[start])

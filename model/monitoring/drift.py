@@ -10,7 +10,7 @@ ROUND_LABELS = 50
 WINDOWS_ROUNDS = (2, 4, 8, 16, 32)
 REFERENCE_ROUNDS_MIN = 10
 ROUNDS_MAX = 120
-EVIDENCE_MIN = 22.0  # Twice the log likelihood ratio: about 4.7 standard deviations.
+EVIDENCE_MIN = 17.0  # Twice the log likelihood ratio: about 4.1 standard deviations.
 RISE_MIN = 0.02
 
 

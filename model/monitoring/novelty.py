@@ -96,6 +96,7 @@ class Novelty:
     ) -> None:
         self._rules = (warm_up_rows, float(accept_after_s), accept_after_visits)
         self._ignore = ignore
+        self._distances = np.empty(NAMED_FIELDS)
         self._clear()
 
     def _clear(self) -> None:
@@ -110,7 +111,9 @@ class Novelty:
         packed = np.frombuffer(self._pack(rows))
         scores = np.empty(len(rows))
         named = np.empty((len(rows), 2, NAMED_FIELDS), np.int64)
-        any_moved = score_rows(packed, self._series, self._trends, self._rules, scores, named)
+        any_moved = score_rows(
+            packed, self._series, self._trends, self._rules, scores, named, self._distances
+        )
         findings = Findings([round(score * 1e5) / 1e5 for score in scores.tolist()], {}, {})
         for at, score in enumerate(findings.scores):
             if score >= NAMING_SCORE:

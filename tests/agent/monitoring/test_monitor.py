@@ -1,7 +1,6 @@
 import json
 import random
 from itertools import pairwise
-from types import SimpleNamespace
 
 import msgpack
 import numpy as np
@@ -10,6 +9,7 @@ from sklearn.metrics import accuracy_score, recall_score
 from support.monitoring import START, monitor_with, observe, predictions_of, rows_of, score
 
 from redpso.agent.monitoring.history import EVENTS_MAX, POINTS_MAX
+from redpso.model.steps import BlockReport
 from redpso.state.records import Lesson
 
 BUSY = {"alarms": {"classes": ["fault"]}, "ask": {"budget": 0.1}}
@@ -76,7 +76,7 @@ def test_asks_name_their_rows_and_leave_out_history():
 def test_history_and_status_stay_small():
     monitor = monitor_with(alarms={"classes": ["fault"]})
     score(monitor, [("a", "a")] * 60_000 + [(f"c{i}", "a") for i in range(2_000)])
-    monitor.close_blocks([SimpleNamespace(type_sizes=[[1, 2], [4]])] * 5_000, START)
+    monitor.close_blocks([BlockReport(1, [[1, 2], [4]], [], 0, 0)] * 5_000)
     for source in range(1_000):
         observe(monitor, rows_of([{}] * 3, source=f"s{source}"), [0.9] * 3)
     history, status = monitor.history(), monitor.status()
