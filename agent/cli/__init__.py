@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from redpso.agent.cli.eval import evaluate
 from redpso.agent.errors import NotRunningError, UserError
 
 app = typer.Typer(
@@ -13,6 +14,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.command("eval")(evaluate)
 
 
 @app.callback()

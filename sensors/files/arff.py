@@ -16,7 +16,8 @@ Lines = Iterator[tuple[int, str]]
 def read_arff(lines: Iterator[str]) -> Sheet:
     stripped = enumerate(map(str.strip, lines), start=1)
     content = ((number, line) for number, line in stripped if line and line[0] != "%")
-    names, zeros = [], []
+    names: list[str] = []
+    zeros: list[str] = []  # What a sparse row leaves out.
     for number, line in content:
         if line.lower() == "@data":
             return Sheet(names, _rows(content, zeros))

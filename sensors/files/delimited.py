@@ -9,6 +9,7 @@ from itertools import chain, islice
 
 from redpso.sensors.files.numbers import decimal_mark_of, looks_numeric
 from redpso.sensors.files.sheet import FileError, Sheet, shown
+from redpso.sensors.values import parse_value
 
 SAMPLE_LINES = 400
 SAMPLE_CELLS = 20_000
@@ -36,13 +37,9 @@ def read_delimited(lines: Iterator[str], notes: list[str]) -> Sheet:
     return Sheet(names, rows, mark)
 
 
-def _reader(lines: Iterable[str], separator: str) -> "csv._reader._reader":
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
-
-
 def _split(lines: list[str], separator: str) -> Iterator[list[str]]:
     with suppress(csv.Error):  # Reading the rows reports it, with its line.
-        yield from _reader(lines, separator)
+        yield from csv.reader(lines, delimiter=separator, skipinitialspace=True)
 
 
 def _is_blank(row: list[str]) -> bool:
@@ -91,9 +88,11 @@ def _find_header(sample: list[list[str]], width: int) -> tuple[int | None, int]:
         return None, first_data
     assert header_at is not None
     below = sample[header_at + 1] if header_at + 1 < len(sample) else []
-    # A row of units has no number where the other rows have one, and no label of theirs.
-    is_units = numeric and not numbers_in(below) and below[-1:] not in [row[-1:] for row in body]
-    return header_at, header_at + 1 + bool(is_units)
+    # A row of units has no number, but a word where the other rows have a number.
+    words = [below[at] for at in numeric if at < len(below) and parse_value(below[at]) is not None]
+    is_units = bool(words) and not any(map(looks_numeric, below))
+    is_units = is_units and below[-1] not in [row[-1] for row in body]
+    return header_at, header_at + 1 + is_units
 
 
 def _names_are_numbers(row: list[str], below: list[list[str]]) -> bool:
@@ -125,7 +124,7 @@ def _data_rows(
     width: int,
     notes: list[str],
 ) -> Iterator[list[str]]:
-    reader = _reader(lines, separator)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
     previous: list[str] = []  # Held back, because only the last row may be short or a total.
     line = 0
     try:
@@ -137,7 +136,7 @@ def _data_rows(
                 yield previous if len(previous) == width else _fitted(previous, width, line)
             previous, line = row, reader.line_num
     except csv.Error as error:
-        raise FileError(f"after line {line}: {error}; is a quote left open?") from None
+        raise FileError(f"a quote is left open or misplaced after line {line}: {error}") from None
     if previous and (len(previous) < width or _TOTAL.fullmatch(previous[0].strip())):
         notes.append(f"Left out line {line}, a total or a cut-off row: {shown(previous[0])}.")
     elif previous:

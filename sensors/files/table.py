@@ -148,9 +148,7 @@ class _Assembly:
             if time_ats:
                 time_texts.append(_joined([chunk[at] for at in time_ats]))
             rows += len(chunk[0])
-        for pattern in (*choices.ignore, *choices.keep):
-            if not any(_matches(name, [pattern]) for name in self._names):
-                self._find(pattern)
+        self._check_patterns([*choices.ignore, *choices.keep])
         features = self._measurements([builder for builder in builders.values() if builder])
         times = None
         if choices.zone and time_ats:
@@ -160,11 +158,15 @@ class _Assembly:
         sources = None if source_at is None else named[source_at].finish()
         return Table(features, labels.finish(), sources, times, self._notes)
 
-    def _find(self, name: str) -> int:
-        if (at := self._index(name)) is not None:
-            return at
+    def _check_patterns(self, patterns: list[str]) -> None:
+        for pattern in patterns:
+            for part in [pattern] if self._index(pattern) is not None else pattern.split(","):
+                if not any(_matches(name, [part]) for name in self._names):
+                    raise self._no_column(part)
+
+    def _no_column(self, name: str) -> FileError:
         near = difflib.get_close_matches(name, self._names, n=5, cutoff=0)
-        raise FileError(f"it has no column {shown(name)}; it has {', '.join(map(shown, near))}")
+        return FileError(f"it has no column {shown(name)}; it has {', '.join(map(shown, near))}")
 
     def _index(self, name: str | None) -> int | None:
         if name is None:
@@ -176,7 +178,10 @@ class _Assembly:
         return None
 
     def _chosen(self, name: str | None, usual: str | None) -> int | None:
-        return self._index(usual) if name is None else self._find(name)
+        at = self._index(usual if name is None else name)
+        if at is None and name is not None:
+            raise self._no_column(name)
+        return at
 
     def _is_wanted(self, at: int) -> bool:
         is_padding = not self._sheet.names[at] and not any(self._first[at])
@@ -253,7 +258,8 @@ def _joined(columns: list[tuple[Any, ...]]) -> NDArray[Any]:
 
 def _matches(name: str, patterns: Sequence[str]) -> bool:
     folded = name.casefold()
-    escaped = (pattern.strip().casefold().replace("[", "[[]") for pattern in patterns)
+    listed = (*patterns, *(part for pattern in patterns for part in pattern.split(",")))
+    escaped = (pattern.strip().casefold().replace("[", "[[]") for pattern in listed)
     return any(fnmatchcase(folded, pattern) for pattern in escaped)
 
 

@@ -1,0 +1,101 @@
+"""What `eval`, `train`, `replay` and `demo` share: how to read a file, and progress bars."""
+
+import codecs
+import sys
+from collections.abc import Collection
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from redpso.agent.errors import UserError
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+    from redpso.sensors.files import Table
+
+LOADING = "Loading the kernels (the first run compiles them, which takes a while)"
+CLASSES_MAX = 128  # The most that the model learns.
+
+
+def _column(name: str, text: str) -> Any:
+    return typer.Option(name, metavar="COLUMN", help=text)
+
+
+File = Annotated[
+    Path, typer.Argument(metavar="FILE", help="CSV, TSV, JSON Lines or ARFF, plain or gzipped.")
+]
+Label = Annotated[str | None, _column("--label", "The column of classes. Default: the last.")]
+SourceColumn = Annotated[str | None, _column("--source-column", "Names each row's machine.")]
+Source = Annotated[str | None, typer.Option(help="The machine that all the rows are from.")]
+Time = Annotated[str | None, _column("--time", "The column of times. Default: the first found.")]
+TimeFormat = Annotated[str | None, typer.Option(help="A strptime pattern for the times.")]
+Ignore = Annotated[
+    list[str] | None, _column("--ignore", "Leave out columns: repeat it, or use commas or *.")
+]
+Keep = Annotated[
+    list[str] | None, _column("--keep", "Use a column that looks like a time or an identifier.")
+]
+Decimal = Annotated[
+    str | None, typer.Option(metavar="[.|,]", help="The decimal mark. Default: as the file shows.")
+]
+Encoding = Annotated[str, typer.Option(help="The file's encoding, such as cp1252 or utf-16.")]
+Delay = Annotated[int, typer.Option(min=0, help="Labels come this many rows late.")]
+
+
+def read_file(
+    path: Path,
+    *,
+    ignore: list[str] | None = None,
+    keep: list[str] | None = None,
+    decimal: str | None = None,
+    encoding: str = "utf-8",
+    **choices: Any,
+) -> "Table":
+    """Read a table, and say on standard error what was made of it."""
+    from redpso.sensors.files import Choices, FileError, read_table
+
+    if decimal not in (None, ".", ","):
+        raise UserError(f"--decimal is {decimal!r}; give . or ,")
+    try:
+        "".encode(encoding)
+    except LookupError:
+        raise UserError(f"--encoding {encoding!r} is unknown; try cp1252 or utf-16") from None
+    encoding = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
+    chosen = Choices(
+        ignore=ignore or (), keep=keep or (), decimal_mark=decimal, encoding=encoding, **choices
+    )
+    try:
+        with progress_bars() as bars:
+            bars.add_task("Reading", total=None)
+            table = read_table(path, chosen)
+    except FileError as error:
+        raise UserError(str(error)) from None
+    if not table.labels.categories:
+        raise UserError(f"column {table.labels.name!r} holds no labels; name another with --label")
+    return table
+
+
+def check_classes(column: str, classes: Collection[object]) -> None:
+    if len(classes) > CLASSES_MAX:
+        raise UserError(
+            f"column {column!r} has {len(classes):,} different values, which is over "
+            f"{CLASSES_MAX} classes; name the column of classes with --label"
+        )
+
+
+def tell(*notes: str) -> None:
+    for note in notes:
+        print(note, file=sys.stderr)
+
+
+def progress_bars() -> "Progress":
+    """Return bars that show on a terminal only, and leave nothing behind."""
+    from rich.console import Console
+    from rich.progress import Progress
+
+    console = Console(stderr=True)
+    return Progress(
+        console=console, transient=True, disable=not console.is_terminal, refresh_per_second=4
+    )

@@ -1,0 +1,1 @@
+"""Test-then-train evaluation: streams, contenders, metrics, rank tests and the plot."""

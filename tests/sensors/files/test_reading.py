@@ -1,0 +1,268 @@
+import csv
+import gzip
+import io
+import json
+import random
+from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from redpso.sensors.files import Choices, FileError, read_table
+from redpso.sensors.values import parse_value
+
+HEADER = ["speed", "pressure", "kind", "state"]
+START = datetime(2026, 3, 14, 23, 50)
+
+
+def make_rows(count=60):
+    rng = random.Random(1)
+    return [
+        [
+            rng.randrange(900, 2000),
+            round(rng.uniform(-2, 2), 2),
+            rng.choice("LMH"),
+            rng.choice("01"),
+        ]
+        for _ in range(count)
+    ]
+
+
+ROWS = make_rows()
+FIELDS = [dict(zip(HEADER[:3], row, strict=False)) for row in ROWS]
+LABELS = [row[3] for row in ROWS]
+
+
+def text_of(rows=ROWS, header=HEADER, **dialect):
+    out = io.StringIO()
+    csv.writer(out, **{"lineterminator": "\n"} | dialect).writerows([header, *rows])
+    return out.getvalue()
+
+
+def respelled(at, spell, **dialect):
+    return text_of([[*row[:at], spell(row[at]), *row[at + 1 :]] for row in ROWS], **dialect)
+
+
+def with_column(name, cells):
+    return text_of([[cell, *row] for cell, row in zip(cells, ROWS, strict=False)], [name, *HEADER])
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text, name="data.csv", **choices):
+        path = tmp_path / name
+        path.write_bytes(text if isinstance(text, bytes) else text.encode())
+        return read_table(path, Choices(**choices))
+
+    return read
+
+
+CLEAN = text_of()
+ARFF_HEAD = (
+    "% pumps\n@RELATION p\n@attribute speed numeric\n@attribute 'pressure' real\n"
+    "@attribute kind {L,M,H}\n@attribute state {0,1}\n\n@DATA\n"
+)
+SAME_TABLE = {
+    "plain": CLEAN,
+    "byte-order mark": "\ufeff" + CLEAN,
+    "windows": text_of(lineterminator="\r\n"),
+    "tabs": text_of(delimiter="\t"),
+    "spaces": CLEAN.replace(",", "   "),
+    "all quoted": text_of(quoting=csv.QUOTE_ALL),
+    "space after commas": CLEAN.replace(",", ", "),
+    "decimal commas": text_of(delimiter=";").replace(".", ","),
+    "thousands points": respelled(0, lambda n: f"{n:_}", delimiter=";")
+    .replace(".", ",")
+    .replace("_", "."),
+    "thousands commas": respelled(0, "{:,}".format),
+    "units in cells": respelled(0, "{} rpm".format),
+    "negatives in brackets": respelled(1, lambda n: f"({-n})" if n < 0 else n),
+    "labels with a point": respelled(3, float),
+    "title": "Pump report\n\n" + CLEAN,
+    "padded title": "Pump report,,,\nRows,60,,\n,,,\n" + CLEAN,
+    "units row": CLEAN.replace("\n", "\nrpm,bar,,\n", 1),
+    "total": CLEAN + "Total,3,,\n",
+    "cut off": CLEAN + "1200,0.",
+    "empty rows": CLEAN.replace("\n", "\n\n,,,\n"),
+    "trailing separator": CLEAN.replace("\n", ",\n"),
+    "joined files": text_of(ROWS[:30]) + text_of(ROWS[30:]),
+    "R's row names": text_of([[at, *row] for at, row in enumerate(ROWS, 1)]),
+    "json lines": "\n".join(json.dumps(dict(zip(HEADER, row, strict=True))) for row in ROWS),
+    "arff": ARFF_HEAD + respelled(2, "'{}'".format).partition("\n")[2],
+    "sparse arff": ARFF_HEAD
+    + "".join(f"{{0 {a}, 1 {b}, 2 {c}{', 3 1' * int(d)}}}\n" for a, b, c, d in ROWS),
+}
+
+
+@pytest.mark.parametrize("form", SAME_TABLE)
+def test_however_a_table_is_saved_it_reads_the_same(read, form):
+    table = read(SAME_TABLE[form])
+    assert table.fields(0, 100) == FIELDS
+    assert table.labels.values() == LABELS
+
+
+def test_a_gzipped_file_reads_the_same(read):
+    assert read(gzip.compress(CLEAN.encode()), "DATA.CSV.GZ").fields(0, 100) == FIELDS
+
+
+def test_a_file_without_a_header_loses_no_row(read):
+    table = read(CLEAN.partition("\n")[2])
+    assert [list(row.values()) for row in table.fields(0, 100)] == [row[:3] for row in ROWS]
+
+
+def test_a_header_of_numbers_is_no_row(read):
+    table = read(text_of([[*row[:2], row[3]] for row in ROWS], [400, 410, "class"]))
+    assert (len(table), [column.name for column in table.features]) == (60, ["400", "410"])
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "role"),
+    [
+        ("when", [START + timedelta(minutes=n) for n in range(60)], "a time"),
+        ("when", [f"{1 + n // 20}/3/2026" for n in range(60)], "a time"),
+        ("received", [1_770_000_000_000 + n * n for n in range(60)], "a time"),
+        ("Time (s)", [n % 7 * 1.5 for n in range(60)], "a time"),
+        ("elapsed_time", [n * n / 10 for n in range(60)], "a time"),
+        ("", range(60), "a row number"),
+        ("sample", range(500, 560), "a row number"),
+        ("Product ID", [n * 37 % 11 for n in range(60)], "an identifier"),
+        ("part", [f"L{n * 37}" for n in range(60)], "an identifier"),
+    ],
+)
+def test_what_is_no_measurement_is_set_aside_and_named(read, name, cells, role):
+    table = read(with_column(name, cells))
+    assert table.fields(0, 100) == FIELDS
+    assert any(role in note for note in table.notes)
+
+
+@pytest.mark.parametrize(
+    ("name", "cells"),
+    [
+        ("date", [n // 6 / 10 for n in range(60)]),
+        ("cycle_time", [n * 37 % 11 for n in range(60)]),
+        ("hour", [n % 24 for n in range(60)]),
+        ("Id", [n * 37 % 11 / 3 for n in range(60)]),
+    ],
+)
+def test_a_measurement_with_a_suspect_name_stays(read, name, cells):
+    assert read(with_column(name, cells)).features[0].values() == cells
+
+
+def test_columns_are_chosen_in_any_letter_case(read):
+    text = with_column("id", range(60))
+    table = read(text, label="KIND", source="State", ignore=["pres*"], keep=["ID"])
+    assert [column.name for column in table.features] == ["id", "speed"]
+    assert table.labels.values() == [row[2] for row in ROWS]
+    assert table.sources.values() == LABELS
+
+
+def test_cells_mean_what_they_would_over_mqtt(read):
+    cells = ["on", "OFF", "auto", "unavailable", "", "1e300", "NaN", "0.5"] * 8
+    assert read(with_column("mode", cells)).features[0].values() == [*map(parse_value, cells[:60])]
+
+
+def test_a_stray_text_among_numbers_is_missing_and_reported(read):
+    rows = make_rows(9_000)
+    rows[8_500][1] = "#DIV/0!"
+    table = read(text_of(rows))
+    assert table.features[1].values(8_499, 8_501) == [rows[8_499][1], None]
+    assert any("'#DIV/0!' in row 8,501" in note for note in table.notes)
+
+
+def test_json_fields_may_be_nested_and_may_appear_late(read):
+    records = [{"label": n % 2, "a": n * n % 7} for n in range(300)]
+    records.append({"a": 1, "b": {"c": True}})
+    table = read("\n".join(map(json.dumps, records)))
+    assert table.fields(299, 301) == [{"a": 4, "b.c": None}, {"a": 1, "b.c": 1}]
+    assert table.labels.values(299) == ["1", None]
+
+
+@pytest.mark.parametrize(
+    "spell",
+    [
+        "{:%Y-%m-%dT%H:%M:%SZ}".format,
+        "{:%d.%m.%Y %H:%M}".format,
+        "{:%d/%m/%y %H:%M:%S}".format,
+        "{:%m/%d/%Y %I:%M %p}".format,
+        "{:%Y/%m/%d %H:%M}".format,
+        "{:%d %b %Y %H:%M}".format,
+        "{:%B %d, %Y %H:%M}".format,
+        lambda moment: int(moment.timestamp() * 1000),
+        lambda moment: moment.timestamp() / 86_400 + 25_569,
+    ],
+)
+def test_times_are_read_in_any_spelling(read, spell):
+    moments = [START.replace(tzinfo=UTC) + timedelta(minutes=n) for n in range(60)]
+    table = read(with_column("time", map(spell, moments)), zone=UTC)
+    assert table.times.tolist() == [moment.timestamp() for moment in moments]
+
+
+def test_a_date_column_and_a_time_column_are_joined(read):
+    text = "Date;Time;a;label\n16/12/2006;17:24:00;1;x\n16/12/2006;17:25:00;5;y\n"
+    assert read(text, zone=UTC).times[1] == datetime(2006, 12, 16, 17, 25, tzinfo=UTC).timestamp()
+
+
+def test_the_hour_that_happens_twice_is_told_apart_by_order(read):
+    zone, start = ZoneInfo("Europe/Berlin"), datetime(2026, 10, 24, 23, tzinfo=UTC).timestamp()
+    seconds = [start + 600 * n for n in range(60)]
+    cells = [f"{datetime.fromtimestamp(second, zone):%F %T}" for second in seconds]
+    assert read(with_column("time", cells), zone=zone).times.tolist() == seconds
+
+
+def test_an_ambiguous_date_needs_a_pattern(read):
+    text = with_column("time", ["03/04/2026"] * 60)
+    with pytest.raises(FileError, match=r"'03/04/2026' may have .* --time-format"):
+        read(text, zone=UTC)
+    table = read(text, zone=UTC, time_format="%m/%d/%Y")
+    assert table.times[0] == datetime(2026, 3, 4, tzinfo=UTC).timestamp()
+
+
+@pytest.mark.parametrize(
+    ("content", "choices", "cause"),
+    [
+        ("", {}, "is empty"),
+        ("a,b\n", {}, "no rows"),
+        ("just some words", {}, "no rows"),
+        (CLEAN.replace("\n", "\n5,5\n", 1), {}, "line 2 has 2 cells"),
+        (CLEAN + '5,5,"L,0\n' + CLEAN * 3, {}, "quote"),
+        (CLEAN.encode("utf-16"), {}, "--encoding"),
+        ('a,b\n"1,200",x\n950,y\n', {}, "'1,200' may have .* --decimal"),
+        (CLEAN, {"label": "sate"}, "no column 'sate'; it has 'state'"),
+        (CLEAN, {"ignore": ["speed,kin"]}, "no column 'kin'"),
+        (CLEAN, {"ignore": ["speed,kind,pressure"]}, "no column of measurements"),
+        ("a,time\n1,2026-01-01\n2,2026-01-02\n", {}, "--label"),
+        ('{"a": 1, "label": 2}\n[1]\n', {}, "line 2"),
+        ('{"a":' * 5_000, {}, "line 1"),
+        (ARFF_HEAD + "1,2\n", {}, "line 9 has 2 values"),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_a_refusal_names_its_cause(read, content, choices, cause):
+    with pytest.raises(FileError, match=cause):
+        read(content, **choices)
+
+
+def test_a_gzipped_file_that_was_cut_short_is_refused(read):
+    with pytest.raises(FileError, match="ended"):
+        read(gzip.compress(CLEAN.encode())[:-20], "data.csv.gz")
+
+
+PIECES = [*',,,;\t\n\n\n "{}[]:#%\0-.', "1", "2.5", "1,000", "a", "on", "2026-01-01", "time"]
+
+
+@settings(max_examples=400, derandomize=True, deadline=None, database=None)
+@given(
+    st.sampled_from(["", "time,b,c\n", ARFF_HEAD, '{"a":1,"label":2}\n']),
+    st.lists(st.sampled_from(PIECES), max_size=40),
+)
+def test_any_text_gives_a_table_or_a_refusal(tmp_path_factory, head, pieces):
+    path = tmp_path_factory.getbasetemp() / "any.txt"
+    path.write_text(head + "".join(pieces))
+    try:
+        table = read_table(path, Choices(zone=UTC))
+    except FileError as error:
+        assert "\n" not in str(error)
+    else:
+        assert len(table.fields(0, 1_000)) == len(table) > 0
