@@ -3,10 +3,10 @@
 from collections.abc import Hashable, Mapping
 from typing import Any
 
-import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.typing import NDArray
 from river import base
+from river.utils.dataframe import into_frame, into_series, to_native_frame, to_native_series
 
 from redpso.model.learner import MEMORY_MB, Learner
 from redpso.model.steps import Answers, Steps
@@ -16,7 +16,7 @@ TICKETS_MAX = 25_000  # In each of two generations; the older is dropped when th
 LESSONS_WAITING_MAX = 256
 
 
-class RedPSO(base.MiniBatchClassifier):
+class RedPSO(base.Classifier):
     """An ensemble of Hoeffding trees shaped by replicator dynamics and a particle swarm.
 
     It takes numbers, text (as categories) and missing values, and features and classes that
@@ -97,7 +97,7 @@ class RedPSO(base.MiniBatchClassifier):
 
     def learn_many(self, X: Any, y: Any) -> None:
         columns, rows = _columns(X)
-        labels = nw.from_native(y, series_only=True).to_list()
+        labels = into_series(y).to_list()
         if len(labels) != rows:
             raise ValueError(f"X has {rows} rows, but y has {len(labels)} labels.")
         keys = _keys(columns, rows) if self._tickets or self._older_tickets else []
@@ -109,16 +109,12 @@ class RedPSO(base.MiniBatchClassifier):
 
     def predict_many(self, X: Any) -> Any:
         labels = [self._labels[name] for name in self._answer_many(X).labels]
-        frame = nw.from_native(X, eager_only=True)
-        series = nw.new_series("label", labels, backend=frame.implementation)
-        return _indexed_like(series.to_native(), frame)
+        return to_native_series(labels, name=None, like=into_frame(X))
 
     def predict_proba_many(self, X: Any) -> Any:
         probabilities = self._answer_many(X).probabilities
-        frame = nw.from_native(X, eager_only=True)
-        name: Any = (lambda label: label) if frame.implementation.is_pandas_like() else str
-        columns = dict(zip(map(name, self._names), probabilities.T, strict=False))
-        return _indexed_like(nw.from_dict(columns, backend=frame.implementation).to_native(), frame)
+        labels = list(self._names)[: probabilities.shape[1]]
+        return to_native_frame(probabilities, like=into_frame(X), columns=labels)
 
     def describe(self) -> dict[str, Any]:
         """Return the features relied on, the sizes of types, the weights and the label delay."""
@@ -157,7 +153,7 @@ class RedPSO(base.MiniBatchClassifier):
 
     def _answer_many(self, X: Any) -> Answers:
         columns, rows = _columns(X)
-        keys, names = _keys(columns, rows), nw.from_native(X, eager_only=True).columns
+        keys, names = _keys(columns, rows), into_frame(X).columns
         if self._answered and self._answered[0] == keys and self._same(names):
             return self._answered[1]
         self._run()
@@ -185,7 +181,7 @@ def _named(x: Mapping[Any, Any]) -> dict[str, Any]:
 
 
 def _columns(X: Any) -> tuple[dict[str, NDArray[Any]], int]:
-    frame = nw.from_native(X, eager_only=True)
+    frame = into_frame(X)
     columns = {}
     for series in frame.iter_columns():
         values = series.to_numpy()
@@ -203,8 +199,3 @@ def _keys(columns: dict[str, NDArray[Any]], rows: int) -> list[int]:
     )
     keys = list(map(hash, zip(*(values.tolist() for values in cells), strict=True)))
     return keys or [hash(())] * rows
-
-
-def _indexed_like(result: Any, frame: Any) -> Any:
-    index = nw.maybe_get_index(frame)
-    return result if index is None else result.reindex(range(len(index))).set_axis(index)
