@@ -65,7 +65,7 @@ class Forest:
 
     def close_block(self, number: int, owners: Ints, rng: np.random.Generator) -> BlockReport:
         info = self.trees.info
-        scores = info["hits"] / np.maximum(info["tested"], 1)
+        scores = self._scores()
         alive = np.ones(len(info), np.bool_)
         seedlings: list[Seedling] = []
         accuracies: list[list[float]] = []
@@ -87,6 +87,10 @@ class Forest:
         self._regrow(np.flatnonzero(alive), seedlings + self._fit_types(owners, rng), rng)
         self.hits[:] = self.trees.info["hits"] = self.trees.info["tested"] = 0
         return BlockReport(number, self.type_sizes(), accuracies, grew, shrank)
+
+    def _scores(self) -> Doubles:
+        """Return each tree's accuracy in this block (equation 8)."""
+        return np.divide(self.trees.info["hits"], np.maximum(self.trees.info["tested"], 1))
 
     def _accuracy(self, trees: Ints, scores: Doubles) -> float:
         return float(scores[trees].sum() / len(trees))

@@ -22,6 +22,7 @@ from redpso.model.batch import (
     pack_step,
 )
 from redpso.model.ensemble import Ensemble
+from redpso.model.hybrid import Hybrid
 from redpso.model.memory import COUNTER
 from redpso.model.schema import Schema
 from redpso.model.steps import Answers, BlockReport, Steps
@@ -67,8 +68,9 @@ class Learner:
         self.variant = variant
         self.memory_mb = float(memory_mb)
         self._schema = Schema()
-        self._ensemble = Ensemble(
-            VARIANTS[variant], int(seed) % 2**63, int(memory_mb * 2**20), threads
+        recipe = VARIANTS[variant]
+        self._ensemble = (Hybrid if recipe.hybrid else Ensemble)(
+            recipe, int(seed) % 2**63, int(memory_mb * 2**20), threads
         )
         self._fit_batch()
         self._begin()
@@ -303,5 +305,5 @@ def warm_up() -> None:
     steps.predict({})
     for row in range(8):
         steps.learn({"a": float(row), "b": float(row % 3)}, str(row % 2))
-    for variant in ("red-pso3",):
+    for variant in ("red-pso3", "hybrid"):
         Learner(variant).run(steps)

@@ -40,4 +40,4 @@ VARIANTS = {
     "red-pso2": Recipe(RED2, full_speed_gap=0.04),
     "red-pso3": Recipe(RED2, full_speed_gap=0.02),
 }
-DEFAULT_VARIANT = "red-pso3"
+DEFAULT_VARIANT = "hybrid"

@@ -1,0 +1,45 @@
+import numpy as np
+
+K = dict(
+    prior=1.0,
+    minrows=4,
+    mingain=2.0,
+    tried=0.7,
+    grace=50,
+    delta=3.0,
+    tie=0.2,
+    fade=0.7,
+    sample=2000,
+    leaves=128,
+    recent=500,
+    relpace=0.3,
+    kcols=32,
+    kpow=0.5,
+    kfloor=0.1,
+    k=12,
+    kage=0.0,
+    sharp=4.0,
+    lr=0.02,
+    replay=4,
+    avg=0.03,
+    decay=1e-5,
+    slow=0.01,
+    quick=0.3,
+    near=0.5,
+    cur=1,
+    mlr=0.1,
+    mlate=0.03,
+    eps=0.01,
+    mkeep=0.999,
+    mfloor=0.0,
+    red_trees=1,
+    red_replay=1,
+    a=0.5,
+    b=0.5,
+    c=0,
+    d=10,
+)
+
+
+def arr(*n):
+    return np.array([K[x] for x in n], np.float32)
