@@ -1,18 +1,40 @@
 """Messages become readings and labels."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import tzinfo
+from zlib import crc32
 
 import msgspec
 
-from redpso.sensors.records import Decoded, IdLabel, RangeLabel, Reading
+from redpso.sensors.formats import profile_for, unpacker_for
+from redpso.sensors.formats.sparkplug import Birth, Sparkplug
+from redpso.sensors.inputs import Input
+from redpso.sensors.labels import LabelReader
+from redpso.sensors.names import matcher
+from redpso.sensors.notes import Notes
+from redpso.sensors.records import Decoded
 from redpso.sensors.settings import InputSettings, LabelSettings, LimitSettings, Profile
-from redpso.sensors.times import is_plausible, parse_time
-from redpso.sensors.topics import TopicPattern, disjoint
-from redpso.sensors.values import canonical, to_value
+from redpso.sensors.states import Interval, StateReader
+from redpso.sensors.topics import DEFAULT_SOURCE, TopicPattern, disjoint
+from redpso.sensors.values import canonical
+
+Route = Callable[[bytes, bool, float], Decoded]  # Takes the payload, the retain flag and the time.
+
+is_agent_output = matcher(["redpso/*", "homeassistant/*/config"])
+_MOST_TOPICS = 20_000
+_LONGEST_TOPIC = 1024
+
+
+class _Saved(msgspec.Struct):
+    births: dict[str, Birth] = {}
+    states: dict[str, Interval] = {}
+    state_topic: str | None = None
+    retained: dict[str, int] = {}
 
 
 class Decoder:
+    """Decodes the messages of one config. It does no I/O and reads no clock."""
+
     def __init__(
         self,
         inputs: Sequence[InputSettings],
@@ -21,53 +43,139 @@ class Decoder:
         profiles: Mapping[str, Profile],
         timezone: tzinfo,
     ) -> None:
-        self._zone = timezone
-        self._routes: list[tuple[TopicPattern, InputSettings | None]] = [
-            (TopicPattern(each.topic), each) for each in inputs
+        self._limits = limits
+        self._notes = Notes()
+        self._sparkplug = Sparkplug(limits)
+        self._inputs = [
+            Input(
+                settings,
+                profile_for(settings.format, profiles),
+                unpacker_for(settings, self._sparkplug),
+                labels,
+                limits,
+                timezone,
+                self._notes,
+                is_alone=len(inputs) == 1,
+            )
+            for settings in inputs
         ]
-        if labels.topic:
-            self._routes.insert(0, (TopicPattern(labels.topic), None))
-        self.filters = disjoint(pattern.filter for pattern, _ in self._routes)
+        source = labels.source or _only_source(inputs)
+        self._labels = LabelReader(labels, source, limits, timezone)
+        self._states = StateReader(labels, source, limits, timezone)
+        self._state_topic = labels.state_topic
+        self._label_pattern = TopicPattern(labels.topic) if labels.topic else None
+        self._state_pattern = TopicPattern(labels.state_topic) if labels.state_topic else None
+        if self._state_pattern and not (source or self._state_pattern.names_source):
+            raise ValueError(
+                f"labels.state_topic is {labels.state_topic!r}, which names no source. "
+                "Put {source} in it, or set labels.source."
+            )
+        truths = [pattern for pattern in (self._label_pattern, self._state_pattern) if pattern]
+        for each, settings in zip(self._inputs, inputs, strict=True):
+            if any(truth.filter == each.pattern.filter for truth in truths):
+                raise ValueError(
+                    f"{settings.topic!r} is both an input and a label topic. "
+                    "For readings that carry their label, set labels.field instead."
+                )
+        self.filters = disjoint(p.filter for p in (*(i.pattern for i in self._inputs), *truths))
+        self._routes: dict[str, Route] = {}
+        self._retained: dict[str, int] = {}  # The checksum of each topic's last retained message.
+        self._changed = False
 
     def decode(self, topic: str, payload: bytes, retain: bool, now: float) -> Decoded:
-        for pattern, settings in self._routes:
-            if pattern.matches(topic):
-                source = pattern.split(topic)[0] or "default"
-                try:
-                    return self._decode(settings, source, payload, now)
-                except (ValueError, KeyError, TypeError, AttributeError) as error:
-                    return Decoded(rejected=[repr(error)])
-        return Decoded(ignored="no input matches this topic")
-
-    def _decode(
-        self, settings: InputSettings | None, source: str, payload: bytes, now: float
-    ) -> Decoded:
-        packed = settings and settings.format == "msgpack"
-        body = msgspec.msgpack.decode(payload) if packed else msgspec.json.decode(payload)
-        decoded = Decoded(is_array=isinstance(body, list))
-        for item in body if decoded.is_array else [body]:
-            if settings is None:
-                label = canonical(item["label"])
-                if "id" in item:
-                    decoded.labels.append(IdLabel(source, canonical(item["id"]), label))
-                else:
-                    start, end = (parse_time(item[key], self._zone) for key in ("from", "to"))
-                    decoded.labels.append(RangeLabel(source, start, end, label))
-                continue
-            name = canonical(item.pop(settings.id)) if settings.id in item else None
-            time = parse_time(item.pop("time"), self._zone, now) if "time" in item else None
-            if time is not None and not is_plausible(time, now):
-                time = None
-                decoded.bad_clocks += 1
-            fields = {k: to_value(v) for k, v in item.items() if k not in ("id", "label")}
-            decoded.readings.append(Reading(source, name, time, fields))
-        return decoded
+        """Return what a message holds. This never raises."""
+        try:
+            if len(payload) > self._limits.payload_bytes:
+                limit = self._limits.payload_bytes
+                raise ValueError(
+                    f"it has {len(payload)} bytes, over {limit} (limits.payload_bytes)"
+                )
+            decoded = (self._routes.get(topic) or self._route(topic))(payload, retain, now)
+            return self._once(topic, payload, decoded) if retain else decoded
+        except ValueError as error:
+            return Decoded(rejected=[str(error)])
+        except RecursionError:
+            return Decoded(rejected=["it is nested too deeply (limits.nesting)"])
+        except Exception as error:  # No message may stop the stream, even through a fault of ours.
+            return Decoded(rejected=[f"the decoder failed: {error!r:.200}"])
 
     def changes(self) -> bytes | None:
-        return None
+        """Return what must survive a restart, if it has changed since the last call."""
+        if not (self._changed or self._sparkplug.changed or self._states.changed):
+            return None
+        self._changed = self._sparkplug.changed = self._states.changed = False
+        saved = _Saved(self._sparkplug.births, self._states.open, self._state_topic, self._retained)
+        return msgspec.msgpack.encode(saved)
 
     def restore(self, state: bytes) -> None:
-        pass
+        try:
+            saved = msgspec.msgpack.decode(state, type=_Saved)
+        except msgspec.DecodeError as error:
+            raise ValueError(f"the decoder's saved state is damaged: {error}") from None
+        self._sparkplug.births = saved.births
+        self._retained = saved.retained
+        self._states.open = saved.states if saved.state_topic == self._state_topic else {}
 
     def warnings(self, now: float) -> list[str]:
-        return []
+        return self._states.warnings(now) + self._notes.recent(now)
+
+    def _route(self, topic: str) -> Route:
+        if len(topic) > _LONGEST_TOPIC:
+            raise ValueError(f"its topic is over {_LONGEST_TOPIC} characters long")
+        if len(self._routes) >= _MOST_TOPICS:  # Only a cache.
+            self._routes.clear()
+        route = self._routes[topic] = self._find_route(topic)
+        return route
+
+    def _find_route(self, topic: str) -> Route:
+        def takes(pattern: TopicPattern) -> bool:
+            asked_for = pattern.filter.startswith("redpso/")
+            return pattern.matches(topic) and (asked_for or not is_agent_output(topic))
+
+        if self._label_pattern and takes(self._label_pattern):
+            source = _checked(self._label_pattern.split(topic)[0])
+            return lambda payload, retain, now: self._labels.read(source, payload, now)
+        if self._state_pattern and takes(self._state_pattern):
+            source = _checked(self._state_pattern.split(topic)[0])
+            return lambda payload, retain, now: self._states.read(source, payload, retain, now)
+        why = "it is an agent's output" if is_agent_output(topic) else "no input has this topic"
+        for each in self._inputs:
+            if takes(each.pattern):
+                origin = each.origin(topic)
+                if isinstance(origin, str):
+                    why = origin
+                    continue
+                _checked(origin.source)
+                return lambda payload, retain, now: each.read(origin, payload, now)
+        return lambda payload, retain, now: Decoded(ignored=why)
+
+    def _once(self, topic: str, payload: bytes, decoded: Decoded) -> Decoded:
+        """Let a retained message make rows and labels only the first time that it comes."""
+        for reading in decoded.readings:
+            reading.retained = True
+        if not (decoded.labels or any(r.id or r.time for r in decoded.readings)):
+            return decoded
+        checksum = crc32(payload)
+        if self._retained.get(topic) != checksum:
+            if len(self._retained) >= _MOST_TOPICS:
+                del self._retained[next(iter(self._retained))]
+            self._retained[topic] = checksum
+            self._changed = True
+            return decoded
+        for reading in decoded.readings:
+            reading.id = reading.time = reading.label = None
+        return Decoded(decoded.readings, ignored="it is retained, and has been seen before")
+
+
+def _checked(source: str | None) -> str | None:
+    if source is not None:
+        canonical(source, "source")
+    return source
+
+
+def _only_source(inputs: Sequence[InputSettings]) -> str | None:
+    """Return the source of all readings, where the config shows that there is just one."""
+    if any(each.source_field or TopicPattern(each.topic).names_source for each in inputs):
+        return None
+    sources = {each.source or DEFAULT_SOURCE for each in inputs} or {DEFAULT_SOURCE}
+    return sources.pop() if len(sources) == 1 else None

@@ -1,5 +1,7 @@
 """What the sensors hand on. Times are seconds since the epoch."""
 
+from collections.abc import Sequence
+
 from msgspec import Struct
 
 Value = float | str | None  # A finite number, a category, or missing.
@@ -16,6 +18,7 @@ class Reading(Struct, array_like=True, omit_defaults=True, gc=False):
     label: str | None = None  # Set when it carried its own label.
     channel: str = ""  # Its topic without the source, where fields of topics could be confused.
     retained: bool = False  # The broker kept it, so it may have been seen before.
+    gone: bool = False  # No row: the values held from `channel` and below it are void.
 
 
 class Row(Struct, gc=False):
@@ -41,12 +44,23 @@ class RangeLabel(Struct, gc=False):
     label: str
 
 
+class Burst(Struct, gc=False):
+    """Samples that were reduced to some fields of a reading."""
+
+    reading: int  # Its place among the message's readings.
+    name: str
+    samples: Sequence[object]
+    rate_hz: float | None
+
+
 class Decoded(Struct, gc=False):
     """What one message became."""
 
     readings: list[Reading] = []
     labels: list[IdLabel | RangeLabel] = []
     is_array: bool = False  # Its rows are answered with one array.
-    ignored: str | None = None  # Why it is no news.
+    ignored: str | None = None  # Why it makes no row. It may still hold readings that are `gone`.
     rejected: list[str] = []  # Why it, or each bad item of an array, is unusable.
     bad_clocks: int = 0
+    named_by_topic: bool = False  # A bare value. This and `bursts` are only there to be shown.
+    bursts: list[Burst] = []

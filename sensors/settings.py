@@ -46,7 +46,7 @@ class Profile(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
         str | None, Meta(description="The path of a name to put before each field's name.")
     ] = None
     time: Annotated[
-        tuple[str, ...], Meta(description="Paths that may hold the time; the first found wins.")
+        tuple[str, ...], Meta(description="Paths that may hold the time. Default: the usual names.")
     ] = ()
     source: Annotated[
         tuple[str, ...],
@@ -86,12 +86,16 @@ class InputSettings(Struct, frozen=True, forbid_unknown_fields=True, kw_only=Tru
         Meta(description="A `strptime` pattern, for times that are neither ISO 8601 nor epoch."),
     ] = None
     source: Annotated[
-        str | None,
-        Meta(description="A fixed source for all of these readings.", min_length=1),
+        Annotated[str, Meta(min_length=1)] | None,
+        Meta(description="A fixed source for all of these readings."),
     ] = None
     source_field: Annotated[
         str | None, Meta(description="The field or tag that names the source.")
     ] = None
+    devices: Annotated[
+        tuple[str, ...],
+        Meta(description="Take only these of the sources that payloads name. Default: all."),
+    ] = ()
     name: Annotated[
         str | None, Meta(description="The field name of a bare value. Default: its topic.")
     ] = None
@@ -159,6 +163,9 @@ class LabelSettings(Struct, frozen=True, forbid_unknown_fields=True, kw_only=Tru
     topic: Annotated[
         str | None, Meta(description="The topic of labels by id and by time range.")
     ] = None
+    format: Annotated[
+        Literal["json", "msgpack"], Meta(description="The format of label messages.")
+    ] = "json"
     id: Annotated[str, Meta(description="The key of a label message that holds the id.")] = "id"
     value: Annotated[
         str, Meta(description="The key of a label message that holds the class or the number.")

@@ -6,6 +6,7 @@ from datetime import UTC, datetime, tzinfo
 EARLIEST = 946_684_800.0  # 2000-01-01: a clock that says less was never set.
 AHEAD_S = 86_400.0
 _LATEST = 1e11  # The year 5138 in seconds, and 1973 in milliseconds.
+_EPOCH_START = datetime(1970, 1, 1)
 _EPOCH = re.compile(r"\d{9,}(?:\.\d*)?|\d{1,7}|\d{1,8}\.\d*", re.ASCII)  # 8 digits are a date.
 
 
@@ -17,13 +18,36 @@ def parse_time(
     A time without a zone is in `zone`. Where the clocks go back it happens twice: take the one
     nearer to `near`, or else the first.
     """
+    first, second = meanings(raw, zone, pattern)
+    return second if near is not None and abs(second - near) < abs(first - near) else first
+
+
+def parse_range(start: object, end: object, zone: tzinfo) -> tuple[float, float]:
+    """Read both ends of a range. In the hour that repeats, each is the first that fits."""
+    first = parse_time(start, zone)
+    for last in meanings(end, zone):
+        if last > first:
+            return first, last
+    raise ValueError(f"the range from {start!r:.40} to {end!r:.40} must end after it starts")
+
+
+def meanings(raw: object, zone: tzinfo, pattern: str | None = None) -> tuple[float, float]:
+    """Return the first and last moment that `raw` can mean. They differ when clocks go back."""
     moment = read_time(raw, pattern)
     if isinstance(moment, float):
-        return moment
+        return moment, moment
     if moment.tzinfo is not None:
-        return moment.timestamp()
-    first, second = occurrences(moment, zone)
-    return second if near is not None and abs(second - near) < abs(first - near) else first
+        time = moment.timestamp()
+        return time, time
+    return occurrences(moment, zone)
+
+
+def occurrences(local: datetime, zone: tzinfo) -> tuple[float, float]:
+    """Return the first and last moment at which the clocks in `zone` show `local`."""
+    wall = local - _EPOCH_START
+    before, after = zone.utcoffset(local), zone.utcoffset(local.replace(fold=1))
+    assert before is not None and after is not None
+    return (wall - before).total_seconds(), (wall - min(before, after)).total_seconds()
 
 
 def read_time(raw: object, pattern: str | None = None) -> datetime | float:
@@ -35,23 +59,16 @@ def read_time(raw: object, pattern: str | None = None) -> datetime | float:
     if isinstance(raw, str):
         text = raw.strip()
         if not _EPOCH.fullmatch(text):
-            return datetime.fromisoformat(text.upper().removesuffix(" UTC") + "Z" * ("UTC" in text))
+            try:
+                return datetime.fromisoformat(text.upper().replace(" UTC", "Z"))
+            except ValueError:
+                raise ValueError(f"{raw!r:.40} is not a time such as 2026-03-10T08:15") from None
         raw = float(text)
     if isinstance(raw, (int, float)) and not isinstance(raw, bool):
         for per_second in (1, 10**3, 10**6, 10**9):
             if 0 <= raw < _LATEST * per_second:
                 return raw / per_second
     raise ValueError(f"{raw!r:.40} is not a time")
-
-
-def occurrences(local: datetime, zone: tzinfo) -> tuple[float, float]:
-    """Return the two moments that a local time can mean. They differ when the clocks change."""
-    return local.replace(tzinfo=zone).timestamp(), local.replace(tzinfo=zone, fold=1).timestamp()
-
-
-def is_plausible(time: float, now: float) -> bool:
-    """Tell whether a device's clock can be believed."""
-    return EARLIEST <= time <= now + AHEAD_S
 
 
 def format_time(time: float) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from itertools import combinations, zip_longest
 
 SOURCE = "{source}"
+DEFAULT_SOURCE = "default"
 
 
 class TopicPattern:

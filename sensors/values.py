@@ -39,11 +39,11 @@ def to_value(raw: object, decimal: str = ".") -> Value:
     return None
 
 
-def canonical(raw: object) -> str:
+def canonical(raw: object, what: str = "name") -> str:
     """Spell an id, a source or a class so that 7, 7.0 and "7" are the same."""
     if type(raw) is str:
         if not 0 < len(raw) <= LONGEST_TEXT:
-            raise ValueError(f"it must have 1 to {LONGEST_TEXT} characters, not {len(raw)}")
+            raise ValueError(f"the {what} must have 1 to {LONGEST_TEXT} characters, not {len(raw)}")
         return whole[1] if "." in raw and (whole := _WHOLE.fullmatch(raw)) else raw
     if type(raw) is int:
         return str(raw)
@@ -51,7 +51,7 @@ def canonical(raw: object) -> str:
         return "true" if raw else "false"
     if isinstance(raw, float) and -LARGEST < raw < LARGEST:
         return str(int(raw)) if raw.is_integer() else str(raw)
-    raise ValueError(f"it must be text or a number, not {raw!r:.40}")
+    raise ValueError(f"the {what} must be text or a number, not {raw!r:.40}")
 
 
 def classify(number: float, thresholds: Sequence[float], classes: Sequence[str] = ()) -> str:

@@ -4,8 +4,14 @@ import sys
 
 import typer
 
+from redpso.agent.cli import checkpoint, operate
 from redpso.agent.cli.eval import evaluate
+from redpso.agent.cli.init import init
+from redpso.agent.cli.inspect import inspect
+from redpso.agent.cli.report import report
 from redpso.agent.errors import NotRunningError, UserError
+from redpso.agent.text import printable
+from redpso.state.errors import StateError
 
 app = typer.Typer(
     help="Classify MQTT sensor streams, and learn from labels that come later.",
@@ -14,17 +20,27 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.command()(init)
+app.command()(inspect)
 app.command("eval")(evaluate)
-
-
-@app.callback()
-def _root() -> None:
-    pass
+for command in (operate.run, operate.status, operate.label, operate.mode):
+    app.command()(command)
+app.command()(report)
+app.add_typer(checkpoint.app, name="checkpoint")
+app.add_typer(operate.learning, name="learning")
+app.add_typer(operate.novelty, name="novelty")
 
 
 def main() -> None:
     try:
-        app()
-    except UserError as error:
-        print(f"redpso: {error}", file=sys.stderr)
-        sys.exit(3 if isinstance(error, NotRunningError) else 2)
+        sys.exit(app(standalone_mode=False))
+    except typer.TyperException as error:
+        message = error.format_message()
+        _fail(message if message.startswith("Usage:") else f"redpso: {printable(message)}", 2)
+    except (UserError, StateError) as error:
+        _fail(f"redpso: {printable(str(error))}", 3 if isinstance(error, NotRunningError) else 2)
+
+
+def _fail(message: str, code: int) -> None:
+    print(message, file=sys.stderr)
+    sys.exit(code)

@@ -1,0 +1,168 @@
+"""The values of a message become a reading's fields: flat, chosen, renamed and checked."""
+
+import re
+from typing import Any
+
+from msgspec import Struct
+
+from redpso.sensors.names import is_bookkeeping, matcher
+from redpso.sensors.notes import Notes
+from redpso.sensors.paths import Item, find
+from redpso.sensors.records import Burst, Decoded, Fields
+from redpso.sensors.settings import InputSettings, LimitSettings, Profile
+from redpso.sensors.values import LARGEST, LONGEST_TEXT, to_value
+
+SHORTEST_BURST = 64
+_DATE = re.compile(r"\d{4}-\d\d-\d\d(?:$|[T ]\d)")
+_DECIMAL_COMMA = re.compile(r"-?\d+,\d+")
+
+
+class _Rule(Struct, gc=False):
+    """What the settings say about one name."""
+
+    name: str | None  # After renaming. None: it is no field.
+    may_nest: bool  # Fields inside it may be wanted.
+    valid: tuple[float, float] | None
+    is_burst: bool | None  # None: its length decides.
+
+
+class FieldPicker:
+    def __init__(
+        self,
+        settings: InputSettings,
+        profile: Profile,
+        label_field: str | None,
+        limits: LimitSettings,
+        notes: Notes,
+    ) -> None:
+        self._settings = settings
+        self._label_field = label_field
+        self._limits = limits
+        self._notes = notes
+        self._chosen = matcher(settings.fields or ("*",))
+        self._refused = matcher(settings.ignore)
+        self._housekeeping = matcher(profile.ignore)
+        self._beside = profile.ignore_beside
+        self._burst = None if settings.samples is None else matcher(settings.samples)
+        self._rules: dict[str, _Rule] = {}
+        self._unchanged: set[str] = set()
+        self._rate_hz = settings.rate_hz
+
+    def pick(self, values: Item, prefix: str, decoded: Decoded, now: float) -> Fields:
+        """Return the fields in `values`, which is used up."""
+        if not prefix and self._unchanged.issuperset(values):
+            largest = LARGEST
+            lowest = -largest
+            for name, value in values.items():
+                if type(value) is not float or not lowest < value < largest:
+                    if type(value) is not int:
+                        break
+                    values[name] = float(value) if lowest < value < largest else None
+            else:
+                return values
+        for name, others in self._beside.items():
+            if name not in self._settings.fields and not values.keys().isdisjoint(others):
+                values.pop(name, None)
+        if self._settings.rate_field:
+            rate = to_value(find(values, self._settings.rate_field, remove=True))
+            self._rate_hz = rate if isinstance(rate, float) and rate > 0 else self._settings.rate_hz
+        fields: Fields = {}
+        self._flatten(values, prefix, 1, fields, decoded, now)
+        return fields
+
+    def _flatten(
+        self, values: Item, prefix: str, depth: int, fields: Fields, decoded: Decoded, now: float
+    ) -> None:
+        if depth > self._limits.nesting:
+            raise ValueError(f"it is nested more than {self._limits.nesting} deep (limits.nesting)")
+        for key, value in values.items():
+            path = f"{prefix}{key}"
+            rule = self._rules.get(path) or self._rule_for(path)
+            kind = type(value)
+            if kind is float and rule.valid is None:
+                if rule.name is not None:
+                    fields[rule.name] = value if -LARGEST < value < LARGEST else None
+            elif kind is list and _is_burst(rule, value):
+                self._reduce(rule, value, fields, decoded)
+            elif kind is dict or kind is list:
+                if rule.may_nest:
+                    inner = value if kind is dict else dict(enumerate(value))
+                    self._flatten(inner, path + ".", depth + 1, fields, decoded, now)
+            elif rule.name is not None:
+                self._store(rule.name, rule.valid, value, fields, now)
+            if len(fields) > self._limits.fields:
+                raise ValueError(f"it has more than {self._limits.fields} fields (limits.fields)")
+
+    def _store(
+        self, name: str, valid: tuple[float, float] | None, raw: object, fields: Fields, now: float
+    ) -> None:
+        value = to_value(raw, self._settings.decimal)
+        if type(value) is str:
+            if _DATE.match(value) or name.lower() == "date":
+                return  # As a category it would teach the model the date.
+            if _DECIMAL_COMMA.fullmatch(value):
+                advice = f'{name!r} is {value!r}, taken as missing. Set decimal = "," if it is one.'
+                self._notes.add("decimal", advice, now)
+                value = None
+        if valid and not (type(value) is float and valid[0] <= value <= valid[1]):
+            value = None
+        fields[name] = value
+
+    def _reduce(self, rule: _Rule, samples: list[Any], fields: Fields, decoded: Decoded) -> None:
+        from redpso.sensors.spectrum import octaves, summarise  # Commands do without numpy.
+
+        if rule.name is None:
+            return
+        rate_hz = self._rate_hz
+        if not self._settings.bands_hz:
+            bands = {f"band{number}": band for number, band in enumerate(octaves(4), 1)}
+        elif rate_hz:
+            bands = {
+                f"band_{low:g}_{high:g}hz": (min(low / rate_hz, 1), min(high / rate_hz, 1))
+                for low, high in self._settings.bands_hz
+            }
+        else:
+            raise ValueError(f"the sample rate {self._settings.rate_field!r} is missing")
+        axes: dict[str, Any] = {rule.name: samples}
+        if samples and type(samples[0]) is list:  # One [x, y, z] per sample.
+            width = len(samples[0])
+            if width > 16 or any(type(each) is not list or len(each) != width for each in samples):
+                raise ValueError(f"each sample of {rule.name!r} needs the same few axes")
+            axes = {f"{rule.name}.{at}": [each[at] for each in samples] for at in range(width)}
+        for name, axis in axes.items():
+            for feature, value in summarise(axis, bands, rule.valid).items():
+                fields[f"{name}.{feature}"] = value
+            decoded.bursts.append(Burst(len(decoded.readings), name, axis, rate_hz))
+
+    def _rule_for(self, path: str) -> _Rule:
+        if len(path) > LONGEST_TEXT:
+            raise ValueError(f"the field name {path!r:.40} is over {LONGEST_TEXT} characters long")
+        if len(self._rules) >= 4 * self._limits.fields:  # Only a cache.
+            self._rules.clear()
+            self._unchanged.clear()
+        settings = self._settings
+        name = settings.rename.get(path, path)
+        asked_for = path in settings.fields or path in settings.rename
+        refused = self._refused(path) or self._refused(name) or self._label_field in (path, name)
+        parents = [path[: dot.start()] for dot in re.finditer(r"\.", path)]
+        wanted = any(map(self._chosen, (path, name, *parents))) and (
+            asked_for
+            or not (any(map(self._housekeeping, (path, *parents))) or is_bookkeeping(path))
+        )
+        asked_inside = any(n.startswith(path + ".") for n in (*settings.fields, *settings.rename))
+        rule = self._rules[path] = _Rule(
+            name=name if wanted and not refused else None,
+            may_nest=not refused and (asked_inside or not self._housekeeping(path)),
+            valid=settings.valid.get(name) or settings.valid.get(path),
+            is_burst=self._burst and bool(self._burst(path) or self._burst(name)),
+        )
+        special = path in self._beside or path == settings.rate_field or rule.valid
+        if rule.name == path and not special and len(self._unchanged) < self._limits.fields:
+            self._unchanged.add(path)
+        return rule
+
+
+def _is_burst(rule: _Rule, values: list[Any]) -> bool:
+    if rule.is_burst is None:
+        return len(values) >= SHORTEST_BURST and type(values[0]) is not dict
+    return rule.is_burst

@@ -1,0 +1,271 @@
+"""The messages of one input become readings."""
+
+from datetime import tzinfo
+from typing import Any
+
+from msgspec import Struct
+
+from redpso.sensors.clock import USUAL_NAMES, DeviceClock
+from redpso.sensors.fields import FieldPicker
+from redpso.sensors.formats import Unpack
+from redpso.sensors.formats.documents import unpack_json
+from redpso.sensors.formats.sparkplug import Death
+from redpso.sensors.labels import class_of
+from redpso.sensors.names import matcher
+from redpso.sensors.notes import Notes
+from redpso.sensors.paths import Item, find
+from redpso.sensors.records import Decoded, Fields, Reading
+from redpso.sensors.settings import InputSettings, LabelSettings, LimitSettings, Profile
+from redpso.sensors.topics import DEFAULT_SOURCE, TopicPattern
+from redpso.sensors.values import canonical, to_value
+
+
+class Origin(Struct, gc=False):
+    """What a topic says about its readings."""
+
+    topic: str
+    source: str | None
+    path: str  # The topic without its source.
+    channel: str  # The path, if this source may have other topics too.
+    is_keyed: bool
+    is_availability: bool
+
+
+class Input:
+    def __init__(
+        self,
+        settings: InputSettings,
+        profile: Profile,
+        unpack: Unpack,
+        labels: LabelSettings,
+        limits: LimitSettings,
+        zone: tzinfo,
+        notes: Notes,
+        is_alone: bool,
+    ) -> None:
+        self.pattern = TopicPattern(settings.topic)
+        self._settings = settings
+        self._profile = profile
+        self._unpack = unpack
+        self._labels = labels
+        self._limits = limits
+        self._notes = notes
+        self._has_one_channel = is_alone and not self.pattern.has_wildcard
+        self._clock = DeviceClock(zone, settings.time_format)
+        self._picker = FieldPicker(settings, profile, labels.field, limits, notes)
+        self._is_data = matcher(profile.topics or ("*",))
+        self._is_noise = matcher(profile.ignore_topics)
+        self._is_keyed = matcher(profile.keyed_topics)
+        self._is_availability = matcher(profile.availability_topics)
+        self._is_wanted = matcher(settings.devices or ("*",))
+        self._time_paths = profile.time if settings.time is None else (settings.time,)
+        self._source_paths = [path.split("+") for path in profile.source]
+        if settings.source_field:
+            self._source_paths = [[settings.source_field], [f"tags.{settings.source_field}"]]
+        self._is_flat = profile.values == (".",) and not (
+            profile.prefix or self._source_paths or labels.field
+        )
+        self._skips_empty = bool(profile.ignore or settings.fields or settings.ignore)
+        self._last: dict[str, tuple[float, Fields]] = {}  # For dropping repeats.
+
+    def origin(self, topic: str) -> Origin | str:
+        """Return what a matching topic says, or why it holds no readings."""
+        is_availability = bool(self._is_availability(topic))
+        if not is_availability and (self._is_noise(topic) or not self._is_data(topic)):
+            return f"{self._settings.format} sends no readings on this topic"
+        source, path = self.pattern.split(topic)
+        channel = "" if self._has_one_channel else path
+        source = self._settings.source if source is None else source
+        return Origin(topic, source, path, channel, bool(self._is_keyed(topic)), is_availability)
+
+    def read(self, origin: Origin, payload: bytes, now: float) -> Decoded:
+        if origin.is_availability:
+            return self._availability(origin, payload)
+        if not payload:  # How a device that has left clears its topic.
+            decoded = self._bare(origin, None, now)
+            for reading in decoded.readings:
+                reading.gone = True
+            return decoded
+        body: Any = self._unpack(origin.topic, payload, now)
+        if type(body) is dict:
+            named = self.pattern.has_wildcard or self._settings.name
+            if named and len(body) == 1 and "value" in body:
+                return self._bare(origin, body["value"], now)
+            if origin.is_keyed:
+                return self._keyed(origin, body, now)
+            batch = self._profile.items and find(body, self._profile.items)
+            if type(batch) is list:
+                body = batch
+        elif isinstance(body, ValueError):
+            raise body
+        elif type(body) is not list or (body and not any(map(_is_item, body))):
+            return self._bare(origin, body, now)
+        decoded = Decoded(is_array=type(body) is list)
+        self._add_all(body if decoded.is_array else [body], origin, None, decoded, now)
+        return decoded
+
+    def _add_all(
+        self, items: list[Any], origin: Origin, device: str | None, decoded: Decoded, now: float
+    ) -> None:
+        if len(items) + len(decoded.readings) > self._limits.items:
+            raise ValueError(f"it holds more than {self._limits.items} readings (limits.items)")
+        for item in items:
+            if type(item) is dict:
+                try:
+                    self._add(item, origin, device, decoded, now)
+                except ValueError as error:
+                    decoded.rejected.append(str(error))
+            elif isinstance(item, Death):
+                source, channel = self._place(origin, item.source)
+                decoded.readings.append(Reading(source, None, None, {}, None, channel, gone=True))
+                decoded.ignored = "the device has left, so its held values are dropped"
+            else:
+                why = item if isinstance(item, ValueError) else f"{item!r:.40} is not an object"
+                decoded.rejected.append(str(why))
+        if decoded.rejected or (decoded.readings and not decoded.readings[0].gone):
+            decoded.ignored = None
+        elif decoded.ignored is None:
+            decoded.ignored = "it holds no readings"
+
+    def _add(
+        self, item: Item, origin: Origin, device: str | None, decoded: Decoded, now: float
+    ) -> None:
+        values, prefix, label = item, "", None
+        if not self._is_flat:
+            device = device or self._device(item)
+            values, prefix = self._values(item)
+            label = self._label(item, values)
+        if device is None:
+            source, channel = origin.source or DEFAULT_SOURCE, origin.channel
+        elif self._is_wanted(device):
+            source, channel = self._place(origin, device)
+        else:
+            decoded.ignored = f"{device!r} is not among the input's devices"
+            return
+
+        stamp = self._stamp(item)
+        reading_id = None
+        if key := self._settings.id:
+            raw_id = item.pop(key, None)
+            if raw_id is None:
+                raw_id = self._nested_id(key, item, values, stamp)
+            if raw_id is not None and raw_id != "":
+                reading_id = canonical(raw_id, "id")
+        elif "id" in item and self._labels.topic and self._is_flat and not self._profile.ignore:
+            advice = f'{self._settings.topic} has an "id". Set id = "id" to label readings by it.'
+            self._notes.add("id", advice, now)
+
+        fields = self._picker.pick(values, prefix, decoded, now)
+        if not fields and reading_id is None and self._skips_empty:
+            decoded.ignored = "it holds only housekeeping, or fields that were not chosen"
+            return
+        time = None
+        if stamp is not None:
+            try:
+                time = self._clock.read(stamp, source, now)
+            except ValueError as error:
+                decoded.bad_clocks += 1
+                advice = f"{source!r} is timed by arrival: {error}. Check its clock or time_format."
+                self._notes.add("clock", advice, now)
+        if self._profile.drop_repeats and time and self._repeats(device or source, time, fields):
+            decoded.ignored = "it repeats the last reading, time included"
+            return
+        decoded.readings.append(Reading(source, reading_id, time, fields, label, channel))
+
+    def _place(self, origin: Origin, device: str) -> tuple[str, str]:
+        """Return the source and the channel of a device that names itself."""
+        return origin.source or device, device if self._settings.source else ""
+
+    def _device(self, item: Item) -> str | None:
+        for paths in self._source_paths:
+            parts = [part for path in paths if (part := find(item, path, remove=True)) is not None]
+            if parts and type(parts[0]) is dict:  # Tags: together they name it.
+                parts = [parts[0][key] for key in sorted(parts[0], key=str)]
+            if parts:
+                names = (canonical(part, "source") for part in parts if part != "")
+                return canonical("/".join(names), "source")
+        if self._settings.source_field:
+            raise ValueError(f"it has no {self._settings.source_field!r} to name its source")
+        return None
+
+    def _values(self, item: Item) -> tuple[Item, str]:
+        name = self._profile.prefix and find(item, self._profile.prefix, remove=True)
+        for path in self._profile.values:
+            values = item if path == "." else find(item, path)
+            if type(values) is dict:
+                return values, f"{name}." if name else ""
+        raise ValueError(self._profile.missing_values or f"no {self._profile.values[0]}")
+
+    def _label(self, item: Item, values: Item) -> str | None:
+        if not (key := self._labels.field):
+            return None
+        raw = find(values, key, remove=True)
+        if raw is None:
+            raw = find(item, key, remove=True)
+        if raw is None:
+            names = [old for old, new in self._settings.rename.items() if new == key]
+            raw = find(values, names[0]) if names else None
+        if to_value(raw) is None:
+            return None
+        return class_of(to_value(raw, ",") if self._is_comma_number(raw) else raw, self._labels)
+
+    def _is_comma_number(self, raw: object) -> bool:
+        return self._settings.decimal == "," and isinstance(raw, str) and "," in raw
+
+    def _stamp(self, item: Item) -> object:
+        if not self._time_paths:
+            for key in USUAL_NAMES:
+                if key in item:
+                    return item.pop(key)
+            date = item.get("date")  # Also the name of a day, or of a number.
+            return item.pop("date") if type(date) is str and ":" in date else None
+        for path in self._time_paths:
+            if path and (stamp := find(item, path, remove=True)) is not None:
+                return stamp
+        return None
+
+    def _nested_id(self, key: str, item: Item, values: Item, stamp: object) -> object:
+        for place in (item, values):
+            if (raw := find(place, key, remove=True)) is not None:
+                return raw
+        return stamp if key in (self._time_paths or USUAL_NAMES) else None
+
+    def _repeats(self, device: str, time: float, fields: Fields) -> bool:
+        previous = self._last.pop(device, None)
+        self._last[device] = (time, fields)
+        if len(self._last) > self._limits.sources:
+            del self._last[next(iter(self._last))]
+        return previous == (time, fields)
+
+    def _keyed(self, origin: Origin, body: Item, now: float) -> Decoded:
+        decoded = Decoded(is_array=True)
+        for device, items in body.items():
+            batch = items if type(items) is list else [items]
+            self._add_all(batch, origin, canonical(device, "source"), decoded, now)
+        return decoded if body else Decoded(ignored="it holds no readings")
+
+    def _bare(self, origin: Origin, value: object, now: float) -> Decoded:
+        if self._profile.missing_values and value is not None:
+            raise ValueError(self._profile.missing_values)
+        name = self._settings.name or origin.path or "value"
+        decoded = Decoded(named_by_topic=not self._settings.name)
+        fields = self._picker.pick({name: value}, "", decoded, now)
+        if not fields:
+            return Decoded(ignored="it holds only housekeeping, or fields that were not chosen")
+        source = origin.source or DEFAULT_SOURCE
+        decoded.readings.append(Reading(source, None, None, fields, None, origin.channel))
+        return decoded
+
+    def _availability(self, origin: Origin, payload: bytes) -> Decoded:
+        state = unpack_json(payload)
+        if type(state) is dict:
+            state = state.get("state")
+        if str(state).lower() not in ("offline", "false"):
+            return Decoded(ignored="it only says that the device is there")
+        source = origin.source or DEFAULT_SOURCE
+        gone = Reading(source, None, None, {}, None, origin.path.rpartition("/")[0], gone=True)
+        return Decoded([gone], ignored="the device has left, so its held values are dropped")
+
+
+def _is_item(element: object) -> bool:
+    return isinstance(element, (dict, ValueError, Death))

@@ -1,0 +1,51 @@
+"""What a field's name tells about it, and patterns over names."""
+
+import fnmatch
+import re
+from collections.abc import Callable, Iterable
+
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+_BOOKKEEPING = {
+    *("time", "ts", "datetime", "date_time", "epoch", "label", "topic", "mac", "serial"),
+    *("serial_number", "sequence", "sequence_num", "sequence_number", "seq_no", "seq_num"),
+    *("seqno", "msgid", "millis", "micros", "fcnt", "f_cnt"),
+}
+_BOOKKEEPING_ENDS = {"id", "uuid", "guid", "seq", "timestamp"}
+_COUNTING = {
+    *("total", "counter", "cumulative", "energy", "kwh", "wh", "mwh"),
+    *("odometer", "runtime", "hours", "cycles", "pulses"),
+}
+_MEASURING = {
+    *("temp", "temperature", "thermocouple", "wear", "pressure", "level", "humidity", "co"),
+    *("price", "rate", "per", "power", "current", "voltage", "speed", "rms", "vibration"),
+}
+
+
+def matcher(patterns: Iterable[str]) -> Callable[[str], object]:
+    """Return a test for names that match any of `patterns`, in which `*` matches anything."""
+    escaped = (re.sub(r"([\[?])", r"[\1]", pattern) for pattern in patterns)
+    return re.compile("|".join(map(fnmatch.translate, escaped)) or "(?!)").match
+
+
+def is_bookkeeping(name: str) -> bool:
+    """Tell whether `name` is that of an identifier, a sequence number, a time or a label."""
+    words = _last_words(name)
+    return bool(words) and (
+        "_".join(words) in _BOOKKEEPING or words[-1] in _BOOKKEEPING_ENDS or words[0] == "uptime"
+    )
+
+
+def suggests_counter(name: str) -> bool:
+    return name.lower().startswith("counter.") or not _COUNTING.isdisjoint(_last_words(name))
+
+
+def suggests_measurement(name: str) -> bool:
+    """Tell whether `name` is that of a quantity which may rise for long and still matter."""
+    words = _last_words(name)
+    return not _MEASURING.isdisjoint(words) and {"counter", "kwh", "energy"}.isdisjoint(words)
+
+
+def _last_words(name: str) -> list[str]:
+    """Split the last part of a dotted name: `meter.totalEnergy` gives total and energy."""
+    last = re.sub("(?i)kwh", "_kwh_", name.rpartition(".")[2])
+    return [word.lower() for word in _WORD.findall(last)]

@@ -1,0 +1,1 @@
+"""Recognises what is on a broker, and proposes settings for it."""

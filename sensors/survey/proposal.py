@@ -1,0 +1,156 @@
+"""Turns a sample of a broker's messages into inputs and label settings."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from datetime import tzinfo
+
+from msgspec import Struct
+
+from redpso.sensors.decoder import Decoder, is_agent_output
+from redpso.sensors.messages import Message
+from redpso.sensors.settings import InputSettings, LabelSettings, LimitSettings
+from redpso.sensors.survey.recognise import Guess, recognise
+from redpso.sensors.topics import SOURCE, TopicPattern
+
+MOST_INPUTS = 40
+_MOST_TOPICS = 5000
+_MOST_BYTES = 64 << 20
+_SAMPLES_PER_TOPIC = 5
+_PARTIAL_FORMATS = {"zigbee2mqtt", "shelly", "sparkplug", "tasmota", "esphome", "homeassistant"}
+
+
+class Proposed(Struct):
+    """An input, and what it made of the sample."""
+
+    settings: InputSettings
+    sources: list[str]
+    fields: list[str]
+    problem: str | None
+    has_id_field: bool
+
+
+class Proposal(Struct):
+    messages: int
+    inputs: list[Proposed]
+    label_topic: str | None
+    join: bool
+    unused: list[str]  # Topics that were heard, and that nothing above takes.
+
+
+def propose(heard: Iterable[Message], zone: tzinfo) -> Proposal:
+    count, samples = _sample(heard)
+    guesses = [(m, guess) for m in samples if (guess := recognise(m.topic, m.payload))]
+    families = {
+        g.topic: TopicPattern(g.topic) for _, g in guesses if g.is_family and _fits(g.topic)
+    }
+    guesses = [
+        (message, guess)
+        for message, guess in guesses
+        if _fits(guess.topic)
+        and (guess.is_family or not any(f.matches(message.topic) for f in families.values()))
+    ]
+    places = _source_places({guess for _, guess in guesses if not guess.is_family})
+    groups: dict[str, list[tuple[Message, Guess]]] = defaultdict(list)
+    label_topic, labels_by_id = None, False
+    for message, guess in guesses:
+        topic = guess.topic if guess.is_family else _with_source(guess.topic, places)
+        if guess.format == "labels":
+            label_topic, labels_by_id = label_topic or topic, labels_by_id or "id" in guess.keys
+        else:
+            groups[topic].append((message, guess))
+    groups.pop(label_topic or "", None)
+    chosen = sorted(groups, key=lambda topic: -len(groups[topic]))[:MOST_INPUTS]
+    inputs = [_try_out(topic, groups[topic], labels_by_id, zone) for topic in sorted(chosen)]
+
+    taken = [TopicPattern(topic) for topic in (*chosen, *filter(None, [label_topic]))]
+    topics = sorted({message.topic for message in samples})
+    inputs_per_source = Counter(source for each in inputs for source in each.sources)
+    return Proposal(
+        count,
+        inputs,
+        label_topic,
+        join=any(each.settings.format in _PARTIAL_FORMATS for each in inputs)
+        or any(number > 1 for number in inputs_per_source.values()),
+        unused=[topic for topic in topics if not any(each.matches(topic) for each in taken)],
+    )
+
+
+def _sample(heard: Iterable[Message]) -> tuple[int, list[Message]]:
+    count = size = 0
+    per_topic: Counter[str] = Counter()
+    samples = []
+    for message in heard:
+        if is_agent_output(message.topic) or message.topic.startswith("$"):
+            continue
+        count += 1
+        has_room = message.topic in per_topic or len(per_topic) < _MOST_TOPICS
+        fits = len(message.payload) <= LimitSettings().payload_bytes and size < _MOST_BYTES
+        if has_room and fits and per_topic[message.topic] < _SAMPLES_PER_TOPIC:
+            per_topic[message.topic] += 1
+            size += len(message.payload)
+            samples.append(message)
+    return count, samples
+
+
+def _fits(topic: str) -> bool:
+    try:
+        TopicPattern(topic)
+    except ValueError:
+        return False
+    return True
+
+
+def _source_places(guesses: set[Guess]) -> set[tuple[str, ...]]:
+    """Return the topic beginnings that end in a machine's name.
+
+    Topics name machines where they differ in one level alone and carry the same fields.
+    """
+    alike: dict[object, set[tuple[str, ...]]] = defaultdict(set)
+    for guess in guesses:
+        levels = tuple(guess.topic.split("/"))
+        is_bare = guess.keys <= {"value", "state", "time", "ts", "timestamp", "unit"}
+        for at in range(len(levels)):
+            rest = levels[at + 1 :]
+            if not (is_bare and rest in ((), ("state",), ("value",))):  # There it names a field.
+                alike[levels[:at], rest, guess.format, guess.keys].add(levels[: at + 1])
+    return {place for places in alike.values() if len(places) > 1 for place in places}
+
+
+def _with_source(topic: str, places: set[tuple[str, ...]]) -> str:
+    levels = topic.split("/")
+    for at in range(len(levels)):
+        if tuple(levels[: at + 1]) in places:
+            return "/".join((*levels[:at], SOURCE, *levels[at + 1 :]))
+    return topic
+
+
+def _try_out(
+    topic: str, heard: list[tuple[Message, Guess]], labels_by_id: bool, zone: tzinfo
+) -> Proposed:
+    guess = max((guess for _, guess in heard), key=lambda guess: guess.columns)
+    is_plain = guess.format in ("json", "msgpack")
+    ids = [(message.topic, each.id) for message, each in heard if each.id and is_plain]
+    ids_vary = len(set(ids)) == len(ids) > len(dict(ids))  # Some topic sent two, and none repeated.
+    is_bare = is_plain and not guess.keys
+    names = [level for level in topic.split("/") if level not in (SOURCE, "state", "value")]
+    settings = InputSettings(
+        topic=topic,
+        format=guess.format,
+        id="id" if ids and (ids_vary or labels_by_id) else None,
+        name="/".join(names[1:]) if is_bare and SOURCE in topic and len(names) > 1 else None,
+        columns=tuple(f"column{number}" for number in range(1, guess.columns + 1)),
+        delimiter=guess.delimiter,
+        decimal="," if guess.decimal == "," else ".",
+    )
+    decoder = Decoder([settings], LabelSettings(), LimitSettings(), {}, zone)
+    results = [decoder.decode(m.topic, m.payload, False, m.received) for m, _ in heard]
+    readings = [reading for each in results if not each.ignored for reading in each.readings]
+    problems = [why for each in results for why in each.rejected]
+    problems += decoder.warnings(heard[-1][0].received)
+    return Proposed(
+        settings,
+        sorted({reading.source for reading in readings}),
+        list(dict.fromkeys(name for reading in readings for name in reading.fields)),
+        problems[0] if problems else None,
+        has_id_field=bool(ids),
+    )

@@ -1,0 +1,104 @@
+"""Guesses a message's format from its topic and payload."""
+
+import re
+from contextlib import suppress
+from typing import Any
+
+from msgspec import Struct
+
+from redpso.sensors.formats.documents import text_of, unpack_json, unpack_msgpack
+from redpso.sensors.formats.influx import unpack_influx
+
+_COMPONENTS = "sensor|binary_sensor|switch|text_sensor|number|select|light|cover|fan|climate|lock"
+_BY_TOPIC = [  # What to look for, the format, and the filter that covers its kin.
+    (r"spBv1\.0/.*", "sparkplug", "spBv1.0/#"),
+    (r"(zigbee2mqtt[^/]*)/.*", "zigbee2mqtt", r"\1/#"),
+    (r"(?:tele|stat|cmnd)/[^/]+/[A-Z]+\d*", "tasmota", "tele/{source}/+"),
+    (r"[^/]+/(?:tele|stat|cmnd)/[A-Z]+\d*", "tasmota", "{source}/tele/+"),
+    (r"shellies/.*", "shelly", "shellies/#"),
+    (r"(.+)/(?:status/[a-z\d]+:\d+|events/rpc)", "shelly", r"\1/#"),
+    (r"(rtl_433/[^/]+)/.*", "rtl_433", r"\1/events"),
+    (r"(v3/[^/]+/devices)/.*", "ttn", r"\1/+/up"),
+    (r"(application/[^/]+/device)/.*", "chirpstack", r"\1/+/event/up"),
+    (r"v1/(?:devices/me|gateway)/telemetry", "thingsboard", r"\g<0>"),
+    (r"(ha|hass|homeassistant|[^/]*statestream)(?:/[^/]+){3}", "homeassistant", r"\1/+/+/state"),
+    (rf"(.+)/(?:{_COMPONENTS})/[^/]+/state", "esphome", r"\1/#"),
+]  # fmt: skip
+_BY_KEYS = [
+    ({"end_device_ids", "uplink_message"}, "ttn"),
+    ({"deviceInfo", "deduplicationId"}, "chirpstack"),
+    ({"fields", "name", "timestamp"}, "telegraf"),
+    ({"model", "time", "id"}, "rtl_433"),
+    ({"linkquality"}, "zigbee2mqtt"),
+    ({"ts", "values"}, "thingsboard"),
+    ({"n", "v"}, "senml"),
+    ({"bn"}, "senml"),
+]
+_LABEL_KEYS = {"label", "id", "from", "to", "source"}
+_NOT_READINGS = {"set", "get", "cmd", "command", "config", "availability", "online", "log", "debug"}
+
+
+class Guess(Struct, frozen=True):
+    format: str  # Or "labels".
+    topic: str
+    keys: frozenset[str] = frozenset()  # None of these: it is a bare value.
+    is_family: bool = False  # `topic` is a filter that covers a whole kind of device.
+    columns: int = 0
+    delimiter: str = ","
+    decimal: str = "."
+    id: str | None = None  # What its `id` field held.
+
+
+def recognise(topic: str, payload: bytes) -> Guess | None:
+    for pattern, name, family in _BY_TOPIC:
+        if found := re.fullmatch(pattern, topic):
+            return Guess(name, found.expand(family), is_family=True)
+    if not payload or topic.rpartition("/")[2].lower() in _NOT_READINGS:
+        return None
+    for attempt in (_influx, _json, _msgpack, _csv):
+        with suppress(ValueError, RecursionError):
+            if guess := attempt(topic, payload):
+                return guess
+    return None
+
+
+def _influx(topic: str, payload: bytes) -> Guess | None:
+    points = unpack_influx(payload)
+    first = points[0] if isinstance(points, list) and points else points
+    return Guess("influx", topic, frozenset(first["fields"])) if isinstance(first, dict) else None
+
+
+def _json(topic: str, payload: bytes) -> Guess | None:
+    body = unpack_json(payload)
+    is_prose = isinstance(body, str) and (" " in body or body.lower() in ("online", "offline"))
+    return None if is_prose else _document("json", topic, body)
+
+
+def _msgpack(topic: str, payload: bytes) -> Guess | None:
+    guess = _document("msgpack", topic, unpack_msgpack(payload))
+    return guess if guess.keys else None
+
+
+def _document(name: str, topic: str, body: Any) -> Guess:
+    if isinstance(body, dict) and isinstance(body.get("metrics"), list):
+        body = body["metrics"]
+    first = body[0] if isinstance(body, list) and body else body
+    if not isinstance(first, dict):
+        return Guess(name, topic)
+    keys = frozenset(map(str, first))
+    if name == "json":
+        if "label" in keys and keys <= _LABEL_KEYS:
+            return Guess("labels", topic, keys)
+        name = next((known for marks, known in _BY_KEYS if marks <= keys), name)
+    return Guess(name, topic, keys, id=repr(first["id"]) if "id" in keys else None)
+
+
+def _csv(topic: str, payload: bytes) -> Guess | None:
+    line = text_of(payload).splitlines()[-1]
+    delimiter = next((mark for mark in ";\t," if mark in line), None)
+    if delimiter is None or not re.search(r"\d", line) or re.search(r"[{}]|^-?\d+,\d+$", line):
+        return None  # Broken JSON is not CSV, and `1,250` may be one number.
+    decimal = "," if delimiter != "," and "," in line else "."
+    columns = line.count(delimiter) + 1
+    keys = frozenset({f"{columns} columns"})
+    return Guess("csv", topic, keys, columns=columns, delimiter=delimiter, decimal=decimal)

@@ -1,0 +1,79 @@
+"""What the window remembers. These records are also its snapshot, so the types are its checks."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct, field
+
+Number = Annotated[float, Meta(ge=-1e60, le=1e60)]
+Time = Annotated[float, Meta(ge=-1e12, le=1e12)]
+Count = Annotated[int, Meta(ge=0)]
+# watched: nothing is known yet. kept and declared: a measurement and a counter by the config.
+Kind = Literal["watched", "measurement", "counter", "identifier", "kept", "declared"]
+
+
+class Trend(Struct, gc=False):
+    """How one source's field has been moving."""
+
+    value: Number
+    time: Time | None
+    rises: Count = 0  # Since it last fell.
+    quick_falls: Count = 0  # In a row, each after few rises.
+
+
+class Texts(Struct):
+    """The different values of a text field, as checksums."""
+
+    seen: Count = 0
+    checksums: set[int] = set()
+
+
+class Held(Struct, gc=False):
+    value: Number | str
+    time: Time | None  # The device's own.
+    arrived: Time
+    channel: str
+
+
+class Change(Struct, gc=False):
+    value: Number | str
+    time: Time
+
+
+class SavedSeries(Struct):
+    positions: bytes  # Little-endian doubles, as are the values.
+    values: bytes
+    origin: tuple[Time, Number]
+    sums: Annotated[
+        list[Annotated[float, Meta(ge=-1e250, le=1e250)]], Meta(min_length=7, max_length=7)
+    ]
+    left: Count
+
+
+class Source(Struct, omit_defaults=True):
+    readings: Count = 0
+    arrived: Time = 0.0
+    newest_time: Time = 0.0  # These two tell whether a retained reading has been seen live.
+    last_id: str | None = None
+    trends: dict[str, Trend] = {}
+    held: dict[str, Held] = {}
+    clock_offset_s: Time | None = None  # The device's time minus ours, if it has a clock.
+    last_beat: Time | None = None  # The time of the last timer row.
+    label: str | None = None  # For the next timer row.
+    lags: dict[str, list[Number | str]] = {}
+    changes: dict[str, Change] = {}
+
+
+class State(Struct):
+    sources: dict[str, Source] = {}
+    kinds: dict[str, Kind] = {}
+    texts: dict[str, Texts] = {}
+    shared_names: list[str] = []  # Used by several topics of one source.
+    gated: Count = 0
+    dropped: Count = 0
+    fields_dropped: Count = 0
+    window_overflows: Count = 0
+
+
+class Snapshot(Struct):
+    state: State = field(default_factory=State)
+    series: dict[str, dict[str, SavedSeries]] = {}

@@ -1,0 +1,216 @@
+"""Readings become rows: screen, join, gate, then features."""
+
+import math
+from datetime import UTC, tzinfo
+from typing import Any
+
+import msgspec
+
+from redpso.sensors.conditions import Condition
+from redpso.sensors.names import matcher
+from redpso.sensors.records import Fields, Reading, Row
+from redpso.sensors.settings import LimitSettings, WindowSettings
+from redpso.sensors.window.features import Features
+from redpso.sensors.window.join import Join
+from redpso.sensors.window.screen import Screen
+from redpso.sensors.window.series import Series
+from redpso.sensors.window.state import Snapshot, Source, State
+
+# At the cap, a source with fewer readings than this makes room once it has been silent for a day.
+_ESTABLISHED_READINGS = 10
+_PASSER_BY_S = 86_400.0
+_SWEEP_EVERY = 100  # Refused readings.
+_CLOCK_STEP_S = 600.0  # A clock that goes back by less is jitter.
+
+
+class Window:
+    """Every source's sliding window. It does no I/O and reads no clock."""
+
+    def __init__(
+        self, window: WindowSettings, limits: LimitSettings, timezone: tzinfo = UTC
+    ) -> None:
+        self.needs_ticks = window.every_s is not None
+        self._settings = window
+        self._limits = limits
+        self._zone = timezone
+        self._joins = bool(window.join or window.every_s or window.trigger)
+        self._triggers = matcher(window.trigger) if window.trigger else None
+        self._gate = Condition(window.gate) if window.gate else None
+        self._has_features = bool(window.features or window.calendar)
+        self._passes_through = not (self._joins or self._gate or self._has_features)
+        self._adopt(State())
+
+    def push(self, reading: Reading, now: float) -> list[Row]:
+        source = self._sources.get(reading.source) or self._admit(reading, now)
+        if source is None:
+            return []
+        if reading.gone:
+            self._join.release(reading.channel, source)
+            return []
+        time = reading.time
+        source.readings += 1
+        source.arrived = now
+        if not reading.retained:
+            is_news = True
+            source.last_id = reading.id
+            if time is not None:
+                source.newest_time = time
+        elif time is None:
+            is_news = reading.id not in (None, source.last_id)
+        else:
+            is_news = time > source.newest_time
+
+        fields = self._join.qualify(reading, source) if self._joins else reading.fields
+        if not self._screen.passing.issuperset(fields):
+            fields = self._screen.apply(fields, source, time)
+        if self._passes_through:
+            time = now if time is None else time
+            return [Row(reading.source, reading.id, time, fields, reading.label)] if is_news else []
+        if self.needs_ticks:
+            return self._push_timed(reading, fields, source, is_news, now)
+        if self._joins:
+            self._join.hold(fields, reading, source, now)
+            if not is_news or (self._triggers and not any(map(self._triggers, fields))):
+                return []
+            fields = self._join.current(source, time, now)
+        elif not is_news:
+            return []
+        time = now if time is None else time
+        return self._finish(Row(reading.source, reading.id, time, fields, reading.label), source)
+
+    def tick(self, now: float) -> list[Row]:
+        """Return the timer rows that are due."""
+        if not self.needs_ticks:
+            return []
+        return [row for name, each in self._sources.items() for row in self._beat(name, each, now)]
+
+    def describe(self) -> dict[str, Any]:
+        state = self._state
+        return {
+            "sources": len(state.sources),
+            "fields": len(state.kinds),
+            "set_aside": self._screen.set_aside(),
+            "named_by_topic": list(state.shared_names),
+            "gated": state.gated,
+            "dropped": state.dropped,
+            "fields_dropped": state.fields_dropped,
+            "window_overflows": state.window_overflows,
+            "warnings": self._warnings(),
+        }
+
+    def snapshot(self) -> dict[str, Any]:
+        series = {
+            name: {key: each.save() for key, each in windows.items()}
+            for name, windows in self._features.series.items()
+        }
+        plain: dict[str, Any] = msgspec.to_builtins(
+            Snapshot(self._state, series), builtin_types=(bytes,)
+        )
+        for texts in plain["state"]["texts"].values():
+            texts["checksums"].sort()
+        return plain
+
+    def restore(self, snapshot: dict[str, Any]) -> None:
+        """Take up a snapshot, or as much of it as today's settings use."""
+        try:
+            saved = msgspec.convert(snapshot, Snapshot, builtin_types=(bytes,))
+        except msgspec.ValidationError as error:
+            raise ValueError(f"the saved window is damaged: {error}") from None
+        series = {
+            name: {k: Series.load(v) for k, v in windows.items() if self._features.follows(k)}
+            for name, windows in saved.series.items()
+            if name in saved.state.sources
+        }
+        for source in saved.state.sources.values():
+            if not self._joins:
+                source.held.clear()
+            if not self._settings.features:
+                source.lags.clear()
+                source.changes.clear()
+        self._adopt(saved.state)
+        self._features.series = series
+
+    def _adopt(self, state: State) -> None:
+        self._state = state
+        self._sources = state.sources
+        self._screen = Screen(self._settings, self._limits, state)
+        self._join = Join(self._settings, state)
+        self._features = Features(self._settings, self._limits, self._zone, state)
+
+    def _admit(self, reading: Reading, now: float) -> Source | None:
+        if reading.gone:
+            return None
+        limit = self._limits.sources
+        if len(self._sources) >= limit and self._state.dropped % _SWEEP_EVERY == 0:
+            for name, source in list(self._sources.items()):
+                if source.readings < _ESTABLISHED_READINGS and now - source.arrived > _PASSER_BY_S:
+                    del self._sources[name]
+                    self._features.series.pop(name, None)
+        if len(self._sources) >= limit:
+            self._state.dropped += 1
+            return None
+        source = self._sources[reading.source] = Source()
+        return source
+
+    def _push_timed(
+        self, reading: Reading, fields: Fields, source: Source, is_news: bool, now: float
+    ) -> list[Row]:
+        """Let a reading's own time drive the timer too, so that a backlog gives its rows."""
+        rows = []
+        if is_news:
+            source.clock_offset_s = None if reading.time is None else reading.time - now
+            rows = self._beat(reading.source, source, now)
+            source.label = reading.label or source.label
+        self._join.hold(fields, reading, source, now)
+        return rows
+
+    def _beat(self, name: str, source: Source, now: float) -> list[Row]:
+        """Make the row of the latest beat. Missed ones are not made up: clocks can jump."""
+        every_s = self._settings.every_s
+        assert every_s is not None
+        clock = round(now + (source.clock_offset_s or 0.0), 3)
+        time = (math.ceil(clock / every_s) - 1) * every_s
+        last = source.last_beat
+        if last is not None and last - max(every_s, _CLOCK_STEP_S) <= time <= last:
+            return []
+        source.last_beat = time
+        if last is None or time < last:
+            return []
+        fields = self._join.current(source, None if source.clock_offset_s is None else time, now)
+        label, source.label = source.label, None
+        row = Row(name, f"t{time:.0f}", float(time), fields, label)
+        return self._finish(row, source) if fields else []
+
+    def _finish(self, row: Row, source: Source) -> list[Row]:
+        if self._gate and not self._gate.holds(row.fields):
+            self._state.gated += 1
+            return []
+        if self._has_features:
+            row.fields = self._features.add(row.fields, row.source, source, row.time)
+        return [row]
+
+    def _warnings(self) -> list[str]:
+        """Name what the settings ask for and no reading has had, which is often a misspelling."""
+        state = self._state
+        if not state.kinds:
+            return []
+        aside = self._screen.set_aside()
+        absent = {*aside, *state.shared_names}
+        names = [name for name in state.kinds if name not in absent]
+        names += [f"{name}.rate" for name in aside if state.kinds[name] != "identifier"]
+        wanted = {
+            "gate": self._gate.fields if self._gate else (),
+            "trigger": self._settings.trigger,
+            "features": [field for entry in self._settings.features for field in entry.fields],
+        }
+        warnings = [
+            f"window.{setting} names {pattern!r}, but no reading has had such a field."
+            for setting, patterns in wanted.items()
+            for pattern in dict.fromkeys(patterns)
+            if not any(map(matcher([pattern]), names))
+        ]
+        if state.dropped and len(state.sources) >= self._limits.sources:
+            warnings.append(f"Sources beyond {self._limits.sources} are dropped (limits.sources).")
+        if state.fields_dropped:
+            warnings.append(f"Fields beyond {self._limits.fields} are dropped (limits.fields).")
+        return warnings
