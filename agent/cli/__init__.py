@@ -5,10 +5,13 @@ import sys
 import typer
 
 from redpso.agent.cli import checkpoint, operate
+from redpso.agent.cli.demo import demo
 from redpso.agent.cli.eval import evaluate
 from redpso.agent.cli.init import init
 from redpso.agent.cli.inspect import inspect
 from redpso.agent.cli.report import report
+from redpso.agent.cli.replay import replay
+from redpso.agent.cli.train import train
 from redpso.agent.errors import NotRunningError, UserError
 from redpso.agent.text import printable
 from redpso.state.errors import StateError
@@ -23,6 +26,8 @@ app = typer.Typer(
 app.command()(init)
 app.command()(inspect)
 app.command("eval")(evaluate)
+for file_command in (demo, replay, train):
+    app.command()(file_command)
 for command in (operate.run, operate.status, operate.label, operate.mode):
     app.command()(command)
 app.command()(report)

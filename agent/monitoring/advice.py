@@ -6,8 +6,8 @@ from typing import Any
 
 from redpso.agent.monitoring.alarms import Alarms
 from redpso.agent.monitoring.scoreboard import Scoreboard
+from redpso.agent.monitoring.wording import listed
 
-NAMES_MAX = 3
 JUDGED_LABELS_MIN = 1_000
 BEHIND_MIN = 0.05
 
@@ -17,34 +17,29 @@ def about_labels(scoreboard: Scoreboard, recent: dict[str, Any]) -> Iterator[str
     if stuck:
         streak = scoreboard.streaks[stuck[0]]
         yield (
-            f"The labels of {_listed(stuck)} may be stuck: {streak.label!r} has held for "
-            f"{(streak.end - streak.start) / 3_600:.0f} hours, far longer than ever before. If "
-            "so, run `redpso learning pause` and restore a checkpoint from before it."
+            f"the labels of {listed(stuck)} may be stuck: {streak.label!r} has held for "
+            f"{(streak.end - streak.start) / 3_600:.0f} hours, far longer than ever before; if "
+            "so, run `redpso learning pause` and restore a checkpoint from before it"
         )
     judged = recent["labels"] >= JUDGED_LABELS_MIN
     if judged and recent["accuracy"] < recent["majority"] - BEHIND_MIN:
         yield (
-            f"Recent accuracy is {recent['accuracy']:.0%}; always answering the commonest class "
-            f"would give {recent['majority']:.0%}."
+            f"recent accuracy is {recent['accuracy']:.0%}; always answering the commonest class "
+            f"would give {recent['majority']:.0%}"
         )
 
 
 def about_alarms(alarms: Alarms, labels: list[str]) -> Iterator[str]:
     if old := sorted(source for source, watch in alarms.watches.items() if watch.old):
         yield (
-            f"The newest rows of {_listed(old)} were over an hour old on arrival, so they raise "
-            "no alarm. Unless they are history, check the clocks and `timezone`."
+            f"the newest rows of {listed(old)} were over an hour old on arrival, so they raise "
+            "no alarm; unless they are history, check the clocks and `timezone`"
         )
     by_folded = {label.casefold(): label for label in labels if label not in alarms.classes}
     for chosen in alarms.classes:
         if chosen in labels:
             continue
         for near in get_close_matches(chosen.casefold(), by_folded, n=1, cutoff=0.85):
-            yield f"monitor.alarms.classes has {chosen!r}, but labels say {by_folded[near]!r}."
+            yield f"monitor.alarms.classes has {chosen!r}, but labels say {by_folded[near]!r}"
     if alarms.unwatched:
-        yield f"{alarms.unwatched:,} rows came from more sources than alarms can watch."
-
-
-def _listed(names: list[str]) -> str:
-    more = f" and {len(names) - NAMES_MAX:,} more" if len(names) > NAMES_MAX else ""
-    return ", ".join(names[:NAMES_MAX]) + more
+        yield f"{alarms.unwatched:,} rows came from more sources than alarms can watch"

@@ -170,7 +170,7 @@ class Monitor:
             *advice.about_alarms(self._alarms, list(scores["recall"])),
         ]
         if unscored := self._novelty.unscored:
-            warnings.append(f"{unscored:,} values were of more fields than novelty can follow.")
+            warnings.append(f"{unscored:,} values were of more fields than novelty can follow")
         return scores | {
             "alarms": {
                 "on": len(raised),

@@ -1,6 +1,7 @@
 """One HTML page that shows whether the model can be trusted. It loads nothing and runs nothing."""
 
 from datetime import datetime
+from functools import partial
 from importlib.resources import files
 from typing import Any
 
@@ -13,15 +14,10 @@ CLASSES_MAX = 12
 FEATURES_MAX = 15
 
 
-def render(name: str, status: dict[str, Any], history: dict[str, Any], now: datetime) -> str:
+def render(status: dict[str, Any], history: dict[str, Any], now: datetime) -> str:
     """Return the page, with all times in the zone of `now`."""
     zone = now.tzinfo
     assert zone is not None
-
-    def local(time: float | str) -> str:
-        seconds = datetime.fromisoformat(time).timestamp() if isinstance(time, str) else time
-        return f"{datetime.fromtimestamp(seconds, zone):%Y-%m-%d %H:%M:%S}"
-
     environment = Environment(
         autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
@@ -30,12 +26,11 @@ def render(name: str, status: dict[str, Any], history: dict[str, Any], now: date
         "duration": wording.duration,
         "cause": wording.cause,
         "grouped": "{:,}".format,
-        "local": local,
+        "local": partial(wording.local_time, zone=zone),
     }
     accuracy, events, sizes = history["accuracy"], history["events"], history["sizes"]
     template = files(__package__).joinpath("report.html").read_text(encoding="utf-8")
     return environment.from_string(template).render(
-        name=name,
         now=now,
         status=status,
         events=events[::-1],

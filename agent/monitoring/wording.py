@@ -1,5 +1,6 @@
 """Figures and names as people read them, in the terminal and in the report."""
 
+from datetime import datetime, tzinfo
 from typing import Any
 
 
@@ -14,6 +15,17 @@ def duration(seconds: float | None) -> str:
         if seconds >= 2 * size_s:
             return f"{seconds / size_s:.0f} {unit}"
     return f"{seconds:.1f} s" if seconds < 10 else f"{seconds:.0f} s"
+
+
+def local_time(time: float | str, zone: tzinfo | None = None) -> str:
+    """Take seconds since the epoch or ISO 8601. The default zone is the machine's."""
+    seconds = datetime.fromisoformat(time).timestamp() if isinstance(time, str) else time
+    return f"{datetime.fromtimestamp(seconds, zone):%Y-%m-%d %H:%M:%S}"
+
+
+def listed(items: list[str], most: int = 3) -> str:
+    more = f" and {len(items) - most:,} more" if len(items) > most else ""
+    return ", ".join(items[:most]) + more
 
 
 def cause(alarm: dict[str, Any]) -> str:
