@@ -9,6 +9,7 @@ from rich.console import Console
 from rich.table import Table as TextTable
 from rich.text import Text
 
+from redpso.agent.text import printable
 from redpso.model.evaluation.prequential import Evaluation, Run
 from redpso.model.evaluation.stream import NONE, Codes, Stream
 from redpso.sensors.files import Column, Table
@@ -96,7 +97,3 @@ def print_results(evaluation: Evaluation, runs: Sequence[Run], budget: float | N
     console.print(table)
     if len(classes) > RECALLS_SHOWN:
         console.print(f"--json has the recall of all {len(classes)} classes.")
-
-
-def printable(text: str) -> str:
-    return text if text.isprintable() else repr(text)

@@ -13,9 +13,11 @@ from redpso.agent.errors import UserError
 if TYPE_CHECKING:
     from rich.progress import Progress
 
+    from redpso.agent.config import Config
     from redpso.sensors.files import Table
 
 LOADING = "Loading the kernels (the first run compiles them, which takes a while)"
+SOURCE_LENGTH_MAX = 256
 CLASSES_MAX = 128  # The most that the model learns.
 
 
@@ -75,6 +77,20 @@ def read_file(
     if not table.labels.categories:
         raise UserError(f"column {table.labels.name!r} holds no labels; name another with --label")
     return table
+
+
+def read_for(
+    config: "Config", path: Path, source: str | None, *, source_column: str | None, **choices: Any
+) -> "Table":
+    """Read history for the agent that `config` describes, oldest row first."""
+    from redpso.agent.history import usual_choices
+
+    if source is not None and source_column is not None:
+        raise UserError("--source and --source-column both name the machine; give one")
+    if source is not None and not 0 < len(source) <= SOURCE_LENGTH_MAX:
+        raise UserError(f"--source needs 1 to {SOURCE_LENGTH_MAX} characters")
+    usual = usual_choices(config)
+    return read_file(path, source=source_column, **choices, **usual).oldest_first()
 
 
 def check_classes(column: str, classes: Collection[object]) -> None:

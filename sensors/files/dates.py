@@ -32,8 +32,9 @@ def read_times(texts: Sequence[str], zone: tzinfo, pattern: str | None) -> NDArr
     """Return seconds since the epoch, and NaN for an empty cell."""
     if pattern is not None:
         return _seconds(texts, zone, partial(read_time, pattern=pattern))
-    day_first = _is_day_first(texts)
-    return _seconds(texts, zone, partial(_moment, day_first=day_first))
+    if all(_SERIAL.fullmatch(text) for text in texts if text):
+        return _seconds(texts, zone, _serial)
+    return _seconds(texts, zone, partial(_moment, day_first=_is_day_first(texts)))
 
 
 def _seconds(
@@ -83,11 +84,13 @@ def _is_day_first(texts: Iterable[str]) -> bool:
     return True
 
 
+def _serial(text: str) -> Moment:
+    return _SERIAL_ZERO + timedelta(seconds=round(float(text.replace(",", ".")) * 86_400, 2))
+
+
 def _moment(text: str, day_first: bool) -> Moment:
-    if _SERIAL.fullmatch(text):
-        return _SERIAL_ZERO + timedelta(seconds=round(float(text.replace(",", ".")) * 86_400, 2))
     with suppress(ValueError):
-        return read_time(text)
+        return read_time(text.replace(",", "."))
     if not (match := _SPELLED.fullmatch(text)):
         raise ValueError(text)
     a, _, b, c, hour, minute, second, half, offset = match.groups("")

@@ -4,8 +4,9 @@ import difflib
 import gzip
 import zlib
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from datetime import tzinfo
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import datetime, tzinfo
 from fnmatch import fnmatchcase
 from itertools import chain, islice, zip_longest
 from pathlib import Path
@@ -41,9 +42,11 @@ class Choices:
     time_format: str | None = None
     decimal_mark: str | None = None
     encoding: str = "utf-8-sig"
+    # What a config says of live messages. It holds where the file agrees.
     usual_label: str | None = None
     usual_source: str | None = None
     usual_time: str | None = None
+    usual_time_format: str | None = None
     usual_keep: Sequence[str] = ()
 
 
@@ -62,6 +65,22 @@ class Table:
         names = [column.name for column in self.features]
         rows = zip(*(column.values(start, stop) for column in self.features), strict=True)
         return [dict(zip(names, row, strict=True)) for row in rows]
+
+    def oldest_first(self) -> "Table":
+        """Turn round a table that was exported with its newest row first."""
+        if self.times is None or (np.diff(self.times) < 0).sum() <= (np.diff(self.times) > 0).sum():
+            return self
+
+        def turned(column: Column) -> Column:
+            return replace(column, numbers=column.numbers[::-1])
+
+        return Table(
+            features=[turned(column) for column in self.features],
+            labels=turned(self.labels),
+            sources=self.sources and turned(self.sources),
+            times=self.times[::-1],
+            notes=[*self.notes, "The newest row is first, so the rows are taken from the last."],
+        )
 
 
 def read_table(path: Path, choices: Choices | None = None) -> Table:
@@ -154,7 +173,7 @@ class _Assembly:
         if choices.zone and time_ats:
             self._notes.append(f"Times: {', '.join(shown(self._names[at]) for at in time_ats)}.")
             texts: Any = np.concatenate(time_texts)
-            times = read_times(texts, choices.zone, choices.time_format)
+            times = read_times(texts, choices.zone, self._time_format(texts[0]))
         sources = None if source_at is None else named[source_at].finish()
         return Table(features, labels.finish(), sources, times, self._notes)
 
@@ -221,6 +240,14 @@ class _Assembly:
         clocks = [at for at in found if ":" in examples[at][:3]]
         dates = [at for at in found if at not in clocks]
         return dates[:1] + (clocks[:1] if dates and ":" not in examples[dates[0]] else [])
+
+    def _time_format(self, example: str) -> str | None:
+        given, usual = self._choices.time_format, self._choices.usual_time_format
+        if given is None and usual is not None:
+            with suppress(ValueError):
+                datetime.strptime(example, usual)
+                return usual
+        return given
 
     def _measurements(self, builders: list[ColumnBuilder]) -> list[Column]:
         features, set_aside = [], []
