@@ -1,6 +1,6 @@
 """Messages that the broker has not confirmed, kept so that a restart can send them again."""
 
-from collections import deque
+from collections import Counter, deque
 
 from msgspec import Struct, msgpack
 
@@ -19,29 +19,31 @@ class Outgoing(Struct, array_like=True, gc=False):
 class Outbox:
     """Most messages are confirmed before the next commit, and so are never written."""
 
-    def __init__(self, database: Database) -> None:
-        self.confirmed = 0  # The sender raises this, from its own thread.
+    def __init__(self, database: Database, totals: Counter[str]) -> None:
+        # The sender raises these two, from its own thread.
+        self.confirmed = 0
+        self.given_up = 0
+        self._totals, self._counted = totals, 0
         self._database = database
         self._unsaved: deque[Outgoing] = deque()
         self._saved = deque(last for (last,) in database.read("SELECT last FROM outbox"))
         self._number: int = self._saved[-1] if self._saved else 0
-
-    @property
-    def dirty(self) -> bool:
-        return bool(self._saved) and self._saved[0] <= self.confirmed
 
     def left_over(self) -> list[Outgoing]:
         saved = self._database.read("SELECT messages FROM outbox ORDER BY last")
         return [each for (blob,) in saved for each in msgpack.decode(blob, type=list[Outgoing])]
 
     def add(self, messages: list[Outgoing]) -> None:
-        for self._number, message in enumerate(messages, self._number + 1):
-            message.number = self._number
+        for number, message in enumerate(messages, self._number + 1):
+            message.number = number
+        self._number += len(messages)
         self._unsaved += messages
 
     def save(self) -> None:
-        confirmed = self.confirmed
-        if self.dirty:
+        confirmed, given_up = self.confirmed, self.given_up
+        self._totals["messages_undelivered"] += given_up - self._counted
+        self._counted = given_up
+        if self._saved and self._saved[0] <= confirmed:
             self._database.write("DELETE FROM outbox WHERE last <= ?", confirmed)
             self._saved = deque(last for last in self._saved if last > confirmed)
         unconfirmed = [message for message in self._unsaved if message.number > confirmed]

@@ -23,7 +23,7 @@ class Store:
             self.journal = Journal(database, at_least=journal_at_least)
             self.matcher = Matcher(database, self.totals)
             self.shelf = Shelf(database)
-            self.outbox = Outbox(database)
+            self.outbox = Outbox(database, self.totals)
             self.upkeep = Upkeep(database, self.matcher, self.shelf, self.totals, retention)
         except BaseException:
             database.close()

@@ -56,7 +56,7 @@ class StoredRows:
     def take_range(
         self, source: str, start: float, stop: float, most: int
     ) -> tuple[list[WaitingRow], bool]:
-        """Remove the range. Return up to `most` rows, evenly spread, and whether there were more."""
+        """Remove the range. Return up to `most` rows, evenly spread, and whether it held more."""
         order = "ORDER BY time, seq LIMIT ?"
         rows = self._select(f"{_IN_RANGE} {order}", source, start, stop, most + 1)
         if len(rows) <= most:

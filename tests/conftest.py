@@ -2,6 +2,7 @@ import os
 
 import pytest
 from support.broker import MOSQUITTO, Broker, Peer
+from support.daemon import Daemon
 
 # A test that runs under a systemd unit must not take that unit's folders for its own.
 for variable in ("STATE_DIRECTORY", "RUNTIME_DIRECTORY", "NOTIFY_SOCKET", "REDPSO_CONFIG"):
@@ -24,3 +25,10 @@ def broker(mosquitto, tmp_path):
 def peer(broker):
     with Peer(broker) as connected:
         yield connected
+
+
+@pytest.fixture
+def daemon(broker, tmp_path):
+    """Configured for `broker`, and not yet started."""
+    with Daemon(tmp_path / "agent", broker.url) as configured:
+        yield configured

@@ -1,0 +1,161 @@
+"""The agent as a host program sees it."""
+
+import asyncio
+import logging
+import time
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, ExitStack, aclosing
+from pathlib import Path
+from types import TracebackType
+from typing import TYPE_CHECKING, Any, Self
+
+import msgspec
+
+from redpso.agent.config import Config, load_config, parse_config
+from redpso.agent.control_server import control_server
+from redpso.agent.errors import UserError
+from redpso.agent.inputs import Message
+from redpso.agent.monitoring import prometheus
+from redpso.agent.outputs import Prediction
+from redpso.agent.readers import Readers
+from redpso.agent.worker import Worker
+
+if TYPE_CHECKING:
+    from redpso.agent.engine import Engine
+    from redpso.agent.runner import Runner
+
+log = logging.getLogger("redpso")
+
+
+class Agent:
+    """Runs on the host's event loop while it is entered with `async with`.
+
+    It installs no signal handler and no log handler; it logs to the logger `redpso`.
+    """
+
+    def __init__(self, config: Config | dict[str, Any]) -> None:
+        """Without an `mqtt` table in `config`, input comes from `feed` alone."""
+        self.config = config if isinstance(config, Config) else parse_config(config)
+        self._readers = Readers()
+        self._running: Runner | None = None
+        self._exits = AsyncExitStack()
+        self._metrics = ExitStack()
+
+    @classmethod
+    def from_file(cls, path: Path | str, *, broker: bool = True) -> Self:
+        config = load_config(path)
+        return cls(config if broker else msgspec.structs.replace(config, mqtt=None))
+
+    async def __aenter__(self) -> Self:
+        async with AsyncExitStack() as exits:
+            self._readers = Readers()
+            exits.callback(self._readers.close)
+            self._work = Worker()
+            exits.callback(self._work.close)
+            on_worker = ExitStack()
+            exits.push_async_exit(lambda *error: self._work(on_worker.__exit__, *error))
+            engine, left_over = await self._work(self._open, on_worker)
+            from redpso.agent.runner import Runner  # By now the worker has loaded its imports.
+
+            runner = self._running = Runner(engine, self._work, self._readers)
+            exits.push_async_callback(self._stop, runner)
+            exits.push_async_callback(asyncio.to_thread, self._metrics.close)
+            self._serve_metrics(self.config)
+            if link := runner.new_link(self.config, engine.decoder.filters):
+                await runner.attach(link, left_over)
+            state_dir = Path(self.config.state_dir)
+            await exits.enter_async_context(control_server(state_dir, self._command))
+            self._exits = exits.pop_all()
+        return self
+
+    async def __aexit__(
+        self, kind: type[BaseException] | None, error: object, trace: TracebackType | None
+    ) -> None:
+        await self._exits.aclose()  # The host's own error is no reason for an unclean stop.
+
+    async def predictions(self) -> AsyncIterator[Prediction]:
+        """Yield each prediction until the agent stops. A slow reader holds back the input."""
+        async with aclosing(self._readers.read()) as predictions:
+            async for prediction in predictions:
+                yield prediction
+
+    async def feed(self, topic: str, payload: object) -> list[Prediction]:
+        """Take a reading or a label as if the broker had sent it, and return its predictions.
+
+        A payload that is neither bytes nor text is taken as JSON.
+        """
+        if isinstance(payload, str):
+            payload = payload.encode()
+        data = payload if isinstance(payload, bytes) else msgspec.json.encode(payload)
+        # Shielded: once the engine has the message, its answer must go out.
+        return await asyncio.shield(self._runner.handle([Message(topic, data, time.time())]))
+
+    async def status(self) -> dict[str, Any]:
+        return await self._command({"command": "status"})
+
+    async def checkpoint(self) -> int:
+        """Make everything so far durable, and return the checkpoint's number."""
+        return int((await self._command({"command": "save"}))["seq"])
+
+    async def reload(self, config: Config) -> None:
+        """Go on under `config`. If it is bad, raise `UserError` and keep the old one."""
+        runner, old = self._runner, self.config
+        for key in ("name", "state_dir"):
+            if getattr(config, key) != getattr(old, key):
+                raise UserError(f"a change of {key} needs a restart")
+        if config.model.threads != old.model.threads or bool(config.mqtt) != bool(old.mqtt):
+            raise UserError("a change of model.threads, or to or from no broker, needs a restart")
+        link = runner.new_link(config, config.decoder().filters)
+        if config.monitor.prometheus != old.monitor.prometheus:
+            await asyncio.to_thread(self._metrics.close)
+            try:
+                self._serve_metrics(config)
+            except UserError:
+                self._serve_metrics(old)
+                raise
+        unsent = await runner.detach()
+        await self._work(runner.engine.configure, config)
+        self.config = config
+        if link:
+            await runner.attach(link, unsent)
+
+    async def watch(self) -> None:
+        """Wait for as long as the agent is sound; raise what stopped it otherwise."""
+        await asyncio.shield(self._runner.failed)
+
+    @property
+    def stalled_s(self) -> float:
+        """How long the pipeline has made no progress, for a watchdog."""
+        return self._runner.stalled_s
+
+    @property
+    def _runner(self) -> "Runner":
+        if self._running is None:
+            raise UserError("the agent is not running; use it inside `async with`")
+        if self._running.failed.done():
+            self._running.failed.result()
+        return self._running
+
+    async def _command(self, request: dict[str, Any]) -> dict[str, Any]:
+        return await asyncio.shield(self._runner.command(request))
+
+    def _open(self, exits: ExitStack) -> tuple["Engine", list[Any]]:
+        from redpso.agent import runner  # noqa: F401
+        from redpso.agent.engine import open_engine
+
+        engine = exits.enter_context(open_engine(self.config, publishes=bool(self.config.mqtt)))
+        return engine, engine.store.outbox.left_over()
+
+    async def _stop(self, runner: "Runner") -> None:
+        self._running = None
+        await runner.stop()
+        if runner.failed.done():
+            runner.failed.result()  # No checkpoint is then written: the state may be half changed.
+
+    def _serve_metrics(self, config: Config) -> None:
+        loop = asyncio.get_running_loop()
+
+        def status() -> dict[str, Any]:
+            return asyncio.run_coroutine_threadsafe(self.status(), loop).result(timeout=10)
+
+        self._metrics.enter_context(prometheus.serve(config.monitor, status))

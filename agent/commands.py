@@ -1,0 +1,215 @@
+"""What an operator can ask of the engine, whether the agent is running or stopped."""
+
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import msgspec
+
+from redpso.agent import events
+from redpso.agent.config import ModeChoice
+from redpso.agent.engine import Engine
+from redpso.agent.errors import UserError
+from redpso.agent.status import engine_status
+from redpso.model.learner import Learner
+from redpso.sensors.records import RangeLabel, Reading
+from redpso.state import checkpoint_file
+from redpso.state.errors import StateError
+from redpso.state.outbox import Outgoing
+
+
+class Command(msgspec.Struct, tag_field="command", tag=str.lower, forbid_unknown_fields=True):
+    def run(self, engine: Engine) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def checkpoint(self) -> str | None:
+        """Why a checkpoint follows this command, if one does."""
+        return None
+
+
+class Status(Command):
+    def run(self, engine: Engine) -> dict[str, Any]:
+        return engine_status(engine, time.time())
+
+
+class Report(Command):
+    def run(self, engine: Engine) -> dict[str, Any]:
+        return {"status": Status().run(engine), "history": engine.pipeline.monitor.history()}
+
+
+class Save(Command):
+    def run(self, engine: Engine) -> dict[str, Any]:
+        return {}
+
+    def checkpoint(self) -> str:
+        return "saved"
+
+
+class Export(Command):
+    """The model alone: no window, no history, no settings."""
+
+    def run(self, engine: Engine) -> dict[str, Any]:
+        summary = engine.recorder.summary("export", requested=True)
+        model = {"model": engine.pipeline.learner.snapshot()}
+        return {"data": checkpoint_file.pack(summary, model)}
+
+
+class Restore(Command):
+    seq: int
+
+    def run(self, engine: Engine) -> dict[str, Any]:
+        _, state = engine.recorder.checkpoints.load(self.seq)
+        return _replace_model(engine, state, f"checkpoint {self.seq}")
+
+    def checkpoint(self) -> str:
+        return f"restored {self.seq}"
+
+
+class Import(Command):
+    data: bytes
+    name: str
+
+    def run(self, engine: Engine) -> dict[str, Any]:
+        _, state = checkpoint_file.unpack(self.data, self.name)
+        return _replace_model(engine, state, self.name)
+
+    def checkpoint(self) -> str:
+        return "imported"
+
+
+class Learning(Command):
+    paused: bool
+    discard: bool = False
+
+    def run(self, engine: Engine) -> dict[str, Any]:
+        shelf, ledger = engine.store.shelf, engine.recorder.ledger
+        discarded = shelf.count if self.discard else 0
+        if self.discard:
+            engine.store.totals["labels_discarded"] += discarded
+            shelf.clear()
+        ledger.paused = self.paused
+        engine.feed(events.Marked(time.time(), "learning", "paused" if self.paused else "resumed"))
+        return {"paused": self.paused, "put_off": shelf.count, "discarded": discarded}
+
+
+class Mode(Command):
+    choice: ModeChoice
+
+    def run(self, engine: Engine) -> dict[str, Any]:
+        engine.recorder.ledger.pinned = engine.config.model.mode, self.choice
+        engine.recorder.dirty = True
+        engine.set_mode("red-pso", "no longer pinned")
+        return {"mode": engine.pipeline.learner.mode, "mode_choice": self.choice}
+
+
+class Novelty(Command):
+    source: str | None
+
+    def run(self, engine: Engine) -> dict[str, Any]:
+        if self.source is not None:
+            _require_source(engine, self.source)
+        engine.feed(events.NoveltyReset(time.time(), self.source))
+        return {"reset": self.source}
+
+
+class Label(Command):
+    source: str
+    start: float
+    end: float
+    label: str
+
+    def run(self, engine: Engine) -> dict[str, Any]:
+        _require_source(engine, self.source)
+        before = engine.store.totals.copy()
+        rows = engine.label(
+            [RangeLabel(self.source, self.start, self.end, self.label)], time.time()
+        )
+        engine.recorder.dirty = True
+        since = engine.store.totals - before
+        return {
+            "rows": rows,
+            "thinned": bool(since["ranges_thinned"]),
+            "overlaps_other_label": bool(since["labels_corrected"]),
+        }
+
+
+class Train(Command):
+    readings: list[Reading]
+
+    def run(self, engine: Engine) -> dict[str, Any]:
+        if engine.recorder.ledger.paused:
+            raise UserError("learning is paused; run `redpso learning resume` first")
+        before, first_seq = engine.store.totals.copy(), engine.pipeline.next_seq
+        engine.read(self.readings, time.time())
+        engine.absorb_history()
+        since, status = engine.store.totals - before, Status().run(engine)
+        return {
+            "rows": engine.pipeline.next_seq - first_seq,
+            "learned": since["labels_learned"],
+            "duplicates": since["duplicates"],
+            **{name: status[name] for name in ("readings", "labels_learned", "blocks", "accuracy")},
+        }
+
+
+AnyCommand = (
+    Status | Report | Save | Export | Restore | Import | Learning | Mode | Novelty | Label | Train
+)
+
+
+@dataclass
+class Reply:
+    """A command's answer, which holds once `committed` is done."""
+
+    outgoing: list[Outgoing]
+    committed: Future[bool] | None
+    body: Callable[[], dict[str, Any]]
+
+
+def execute(engine: Engine, request: dict[str, Any]) -> Reply:
+    try:
+        command: Command = msgspec.convert(request, AnyCommand)
+        body = command.run(engine)
+    except (msgspec.ValidationError, StateError) as error:
+        raise UserError(str(error)) from error
+    if isinstance(command, Status | Report | Export):
+        return Reply([], None, lambda: body)
+    outgoing = engine.flush().outgoing
+    reason = command.checkpoint()
+    expected_seq = engine.recorder.next_checkpoint_seq() if reason else None
+    committed = engine.commit(reason, requested=reason is not None)
+    return Reply(outgoing, committed, partial(_confirm, engine, body, committed, expected_seq))
+
+
+def _confirm(
+    engine: Engine, body: dict[str, Any], committed: Future[bool], checkpoint_seq: int | None
+) -> dict[str, Any]:
+    if not committed.result():
+        raise UserError(f"done in memory, but the disk has failed: {engine.store.database.failure}")
+    if checkpoint_seq is None:
+        return body
+    newest = engine.recorder.newest
+    if newest is None or newest.seq < checkpoint_seq:
+        raise UserError(engine.recorder.checkpoint_failure or "the disk has only just come back")
+    return {**body, "seq": checkpoint_seq}
+
+
+def _replace_model(engine: Engine, state: dict[str, Any], origin: str) -> dict[str, Any]:
+    model = state.get("model")
+    try:
+        if not isinstance(model, dict):
+            raise ValueError("it holds no model")
+        learner = Learner.restore(model)
+    except ValueError as error:
+        raise UserError(f"{origin} cannot be used: {error}") from error
+    undo_seq = engine.recorder.next_checkpoint_seq()
+    _confirm(engine, {}, engine.commit("before a restore", requested=True), undo_seq)
+    engine.feed(events.ModelReplaced(time.time(), model, origin))
+    return {"variant": learner.variant, "labels_learned": learner.learned, "undo_seq": undo_seq}
+
+
+def _require_source(engine: Engine, source: str) -> None:
+    if not engine.pipeline.monitor.knows(source):
+        raise UserError(f"the agent has seen no source named {source!r}; see `redpso status`")

@@ -1,0 +1,329 @@
+"""The agent without its network: messages pass the decoder, the store and the pipeline.
+
+It is synchronous, and all calls come from one thread at a time.
+"""
+
+import logging
+import time
+from collections import deque
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from redpso.agent import events
+from redpso.agent.complaints import Complaints
+from redpso.agent.config import Config, ModeChoice
+from redpso.agent.errors import UserError
+from redpso.agent.events import Event, PipelineSettings
+from redpso.agent.inputs import Input, Message, SessionOpened
+from redpso.agent.ledger import content_of
+from redpso.agent.monitoring.monitor import warm_up as warm_up_monitor
+from redpso.agent.outputs import Notice, Prediction
+from redpso.agent.pipeline import Outcome
+from redpso.agent.publishing import Wording
+from redpso.agent.recorder import Recorder
+from redpso.agent.recovery import recover
+from redpso.agent.topics import agent_topic
+from redpso.model.learner import warm_up as warm_up_learner
+from redpso.sensors.records import IdLabel, RangeLabel, Reading
+from redpso.state.checkpoints import Checkpoints
+from redpso.state.database import UnavailableError
+from redpso.state.errors import StateError
+from redpso.state.lock import locked
+from redpso.state.outbox import Outgoing
+from redpso.state.records import Lesson
+from redpso.state.upkeep import Retention
+
+PARKED_LABELS_MAX = 50_000
+
+log = logging.getLogger("redpso")
+
+
+@dataclass
+class Results:
+    predictions: list[Prediction]
+    outgoing: list[Outgoing]
+    learned: int = 0
+
+
+@contextmanager
+def open_engine(config: Config, *, publishes: bool) -> Iterator["Engine"]:
+    """Hold the state directory and recover from it. A clean exit writes a checkpoint."""
+    try:
+        with locked(Path(config.state_dir)):
+            warm_up_learner()
+            warm_up_monitor()
+            engine = Engine(config, publishes=publishes)
+            try:
+                yield engine
+                changed = engine.recorder.dirty or engine.recorder.unsaved_bytes
+                engine.commit("stop" if changed else None).result()
+            finally:
+                engine.store.database.close()
+    except StateError as error:
+        raise UserError(str(error)) from error
+
+
+class Engine:
+    def __init__(self, config: Config, *, publishes: bool) -> None:
+        self.config = config
+        self.decoder = config.decoder()
+        self.complaints = Complaints()
+        self.postponing = False  # Learning is put off while the CPU is short.
+        self._publishes = publishes
+        self._wording = Wording(config)
+        self._own_topics = agent_topic(config.name, "")
+        self._arrays: list[tuple[int, int]] = []
+        self._notices: list[Notice] = []
+        self._parked: deque[IdLabel | RangeLabel] = deque()  # They wait for a failed disk.
+
+        checkpoints = Checkpoints(Path(config.state_dir))
+        settings = _pipeline_settings(config)
+        recovered = recover(checkpoints, settings, _retention(config), config.model.threads)
+        self.pipeline, self.store = recovered.pipeline, recovered.store
+        self.troubles = recovered.troubles
+        self.recorder = Recorder(recovered, checkpoints, config.store)
+        self._totals, self._matcher = self.store.totals, self.store.matcher
+        self._flushed_seq = self.pipeline.next_seq
+        if saved := self.store.database.note("decoder"):
+            self.decoder.restore(saved)
+        self._decoder_state = saved
+        for trouble in self.troubles:
+            log.warning("%s", trouble)
+        self._apply_settings(force=self.store.journal.end == 0)
+        self.set_mode("red-pso", "started")
+
+    def handle(self, batch: Sequence[Input]) -> Results:
+        self._matcher.clock = self.recorder.clock
+        for item in batch:
+            if type(item) is Message:
+                self._receive(item)
+            elif type(item) is SessionOpened:
+                self._open_session(item)
+        return self.flush()
+
+    def tick(self, now: float, flowing: bool) -> Results:
+        """Let time pass. Unless input is `flowing`, silence says nothing about the sensors."""
+        self.complaints.sum_up(now)
+        due = self.pipeline.monitor.due(now)
+        if flowing and (due or self.pipeline.window.needs_ticks):
+            was_dirty = self.recorder.dirty
+            self.feed(events.Ticked(now))
+            made_rows = self.pipeline.next_seq > self._flushed_seq
+            # A tick that did nothing is no reason to write to the disk.
+            self.recorder.dirty = was_dirty or due or made_rows or len(self.recorder.events) > 3600
+        return self.flush()
+
+    def catch_up(self, now: float) -> tuple[Results, bool]:
+        """Do one slice of the work that can wait. Also return whether there is more."""
+        store, more = self.store, False
+        self._matcher.clock = self.recorder.clock
+        if store.database.busy:
+            return self.flush(), True
+        with suppress(UnavailableError):
+            lessons, more = store.upkeep.step(store.journal.end - store.journal.start)
+            self._teach(lessons, now)
+            if store.shelf.count and not (self.postponing or self.recorder.ledger.paused):
+                self.feed(events.Taught(now, store.shelf.take()))
+                more = True
+            parked = [self._parked.popleft() for _ in range(min(len(self._parked), 200))]
+            self.label(parked, now)
+            more |= bool(parked)
+        return self.flush(), more
+
+    def read(self, readings: list[Reading], now: float) -> None:
+        """Predict the readings that are not duplicates."""
+        is_duplicate = self._matcher.is_duplicate
+        fresh = [
+            reading
+            for reading in readings
+            if reading.id is None
+            or not is_duplicate(reading.source, reading.id, content_of(reading))
+        ]
+        self._totals["readings"] += len(fresh)
+        if len(fresh) < len(readings):
+            self._totals["duplicates"] += len(readings) - len(fresh)
+        if any(reading.label is not None for reading in fresh):
+            for reading in fresh:  # Each is learned before the next is predicted.
+                self.feed(events.Arrived(now, [reading]))
+        elif fresh:
+            self.feed(events.Arrived(now, fresh))
+
+    def label(self, labels: Sequence[IdLabel | RangeLabel], now: float, stale: bool = False) -> int:
+        """Teach the rows that `labels` name, and return how many there were."""
+        lessons = []
+        for label in labels:
+            try:
+                if isinstance(label, RangeLabel):
+                    span = label.source, label.start, label.end
+                    lessons += self._matcher.label_range(*span, label.label)
+                elif lesson := self._matcher.label_id(label.source, label.id, label.label, stale):
+                    self.store.upkeep.note_fault(lesson)
+                    lessons.append(lesson)
+            except UnavailableError:
+                if len(self._parked) < PARKED_LABELS_MAX:
+                    self._parked.append(label)
+                else:
+                    self._totals["labels_lost"] += 1
+        self._teach(lessons, now)
+        return len(lessons)
+
+    def feed(self, event: Event) -> None:
+        """Pass `event` to the pipeline and the journal, and hold the rows that it makes."""
+        rows = self.pipeline.feed(event)
+        self.recorder.events.append(event)
+        self.recorder.dirty = True
+        if rows:
+            hold = self._matcher.hold
+            if lessons := [lesson for row, label in rows if (lesson := hold(row, label))]:
+                self._teach(lessons, event.now)
+
+    def absorb_history(self) -> None:
+        """Run the model on rows from a file, whose predictions are no news to anybody."""
+        self._notices += [notice for notice in self._run().notices if notice.retain]
+
+    def flush(self) -> Results:
+        """Run the model, and word what it has to say."""
+        outcome = self._run()
+        notices, arrays = self._notices + outcome.notices, self._arrays
+        self._notices, self._arrays = [], []
+        self._totals["predictions"] += len(outcome.predictions)
+        outgoing = []
+        if self._publishes:
+            outgoing = self._wording.predictions(outcome.predictions, arrays)
+            outgoing += map(self._wording.notice, notices)
+            self.store.outbox.add(outgoing)
+        return Results(outcome.predictions, outgoing, outcome.learned)
+
+    def commit(self, checkpoint: str | None = None, *, requested: bool = False) -> Future[bool]:
+        self._note_decoder_state()
+        return self.recorder.commit(checkpoint, requested=requested)
+
+    def configure(self, config: Config) -> None:
+        """Go on under a changed config. If it is bad, nothing changes."""
+        decoder = config.decoder()
+        self._note_decoder_state()
+        if self._decoder_state:
+            decoder.restore(self._decoder_state)
+        self.config, self.decoder, self._wording = config, decoder, Wording(config)
+        self.recorder.settings = config.store
+        self.store.upkeep.retention = _retention(config)
+        self._apply_settings()
+        self.set_mode(self.pipeline.learner.mode, "reloaded", postpone=self.postponing)
+
+    @property
+    def mode_choice(self) -> ModeChoice:
+        """The config's mode, unless an operator has chosen another since it last changed."""
+        configured, override = self.recorder.ledger.pinned or (None, self.config.model.mode)
+        return override if configured == self.config.model.mode else self.config.model.mode
+
+    def set_mode(self, wanted: str, cause: str, *, postpone: bool = False) -> None:
+        """Switch to the mode that is `wanted`, unless another is pinned."""
+        if self.mode_choice != "auto":
+            wanted, cause, postpone = self.mode_choice, "pinned", False
+        if postpone and not self.postponing:
+            log.warning("still behind in red2 mode; learning is put off")
+        self.postponing = postpone
+        if wanted != self.pipeline.learner.mode:
+            log.info("mode %s: %s", wanted, cause)
+            self.feed(events.ModeSet(time.time(), wanted, cause))
+
+    def _run(self) -> Outcome:
+        outcome = self.pipeline.flush()
+        self._flushed_seq = self.pipeline.next_seq
+        self._totals["labels_learned"] += outcome.learned
+        self._totals["blocks"] += outcome.blocks
+        return outcome
+
+    def _receive(self, message: Message) -> None:
+        topic, packet_id, totals = message.topic, message.packet_id, self._totals
+        if packet_id and (skipped := self.store.receipts.skipped(packet_id)):
+            totals["dropped_by_broker"] += skipped
+        if topic.startswith(self._own_topics):
+            return
+        self.recorder.dirty = True
+        if packet_id == 0:
+            totals["messages_at_qos0"] += 1
+        elif packet_id and self.store.receipts.is_repeat(
+            packet_id, message.dup, topic, message.payload
+        ):
+            totals["redelivered"] += 1
+            return
+        decoded = self.decoder.decode(topic, message.payload, message.retain, message.arrived)
+        if decoded.readings:
+            start = self.pipeline.next_seq - self._flushed_seq
+            self.read(decoded.readings, message.arrived)
+            if decoded.is_array:
+                self._arrays.append((start, self.pipeline.next_seq - self._flushed_seq))
+        if decoded.labels:
+            self.label(decoded.labels, message.arrived, stale=message.retain)
+        if decoded.ignored:
+            totals["ignored"] += 1
+        if decoded.bad_clocks:
+            totals["bad_clocks"] += decoded.bad_clocks
+        for reason in decoded.rejected:
+            totals["rejected"] += 1
+            self.complaints.add(message, reason)
+
+    def _open_session(self, session: SessionOpened) -> None:
+        ledger = self.recorder.ledger
+        if not session.resumed:
+            self.store.receipts.reset()
+            if ledger.filters:
+                self._totals["sessions_lost"] += 1
+                log.warning("the broker lost this agent's session, and what was queued in it")
+        ledger.filters = list(self.decoder.filters)
+        self.feed(events.Connected(session.arrived))
+        self._wording = Wording(self.config)
+        self._notices += self.pipeline.monitor.retained()
+
+    def _teach(self, lessons: list[Lesson], now: float) -> None:
+        store = self.store
+        if not lessons:
+            return
+        if not (self.postponing or self.recorder.ledger.paused):
+            self.feed(events.Taught(now, lessons))
+            return
+        self._matcher.released += [lesson.row.seq for lesson in lessons]
+        self.recorder.dirty = True
+        if store.database.failure:
+            self._totals["labels_lost"] += len(lessons)
+        else:
+            store.shelf.add(lessons)
+
+    def _note_decoder_state(self) -> None:
+        if (state := self.decoder.changes()) is not None:
+            self._decoder_state = state
+            self.store.database.set_note("decoder", state)
+
+    def _apply_settings(self, *, force: bool = False) -> None:
+        settings = _pipeline_settings(self.config)
+        if settings.variant != self.pipeline.settings.variant and self.pipeline.learner.learned:
+            self.commit(f"before {settings.variant}", requested=True).result()
+            log.warning("a new %s model starts; the old one is in a checkpoint", settings.variant)
+        if force or settings != self.pipeline.settings:
+            self.feed(events.Configured(time.time(), settings))
+
+
+def _pipeline_settings(config: Config) -> PipelineSettings:
+    return PipelineSettings(
+        variant=config.model.variant,
+        seed=config.model.seed,
+        timezone=config.timezone,
+        window=config.window,
+        limits=config.limits,
+        monitor=config.monitor,
+    )
+
+
+def _retention(config: Config) -> Retention:
+    labels = config.labels
+    return Retention(
+        keep_s=labels.keep_days * 86_400,
+        keep_bytes=labels.keep_mb * 2**20,
+        default_class=labels.default_class,
+        default_after_s=labels.default_after_days * 86_400,
+        default_margin_s=labels.default_margin_s,
+    )

@@ -1,0 +1,79 @@
+"""Everything that changes the pipeline. These are journalled: tags and field order are a format."""
+
+from typing import Any
+
+from msgspec import Struct
+
+from redpso.agent.monitoring.settings import MonitorSettings
+from redpso.sensors.records import Reading
+from redpso.sensors.settings import LimitSettings, WindowSettings
+from redpso.state.records import Lesson
+
+
+class PipelineSettings(Struct, frozen=True, kw_only=True):
+    """The part of the config on which results depend. It holds no secret."""
+
+    variant: str
+    seed: int
+    timezone: str | None
+    window: WindowSettings
+    limits: LimitSettings
+    monitor: MonitorSettings
+
+
+class Timed(Struct, array_like=True, gc=False):
+    now: float
+
+
+class Arrived(Timed, tag=1):
+    readings: list[Reading]
+
+
+class Taught(Timed, tag=2):
+    lessons: list[Lesson]
+
+
+class Ticked(Timed, tag=3):
+    pass
+
+
+class Connected(Timed, tag=4):
+    pass
+
+
+class Configured(Timed, tag=5):
+    settings: PipelineSettings
+
+
+class ModeSet(Timed, tag=6):
+    mode: str
+    cause: str
+
+
+class ModelReplaced(Timed, tag=7):
+    model: dict[str, Any]
+    origin: str
+
+
+class NoveltyReset(Timed, tag=8):
+    source: str | None
+
+
+class Marked(Timed, tag=9):
+    """Something that an operator did, for the report."""
+
+    kind: str
+    text: str
+
+
+Event = (
+    Arrived
+    | Taught
+    | Ticked
+    | Connected
+    | Configured
+    | ModeSet
+    | ModelReplaced
+    | NoveltyReset
+    | Marked
+)

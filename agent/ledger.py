@@ -1,0 +1,34 @@
+"""What one commit writes to the journal. These are stored: names and order are a format."""
+
+from msgspec import Struct, msgpack
+
+from redpso.agent.config import ModeChoice
+from redpso.agent.events import Event
+from redpso.sensors.records import Reading
+
+
+class Ledger(Struct, kw_only=True, omit_defaults=True):
+    """The little that is not rebuilt by replaying events. The newest copy holds."""
+
+    totals: dict[str, int] = {}
+    clock: float = 0  # Seconds that never step, by which rows age.
+    wall_time: float | None = None
+    paused: bool = False
+    pinned: tuple[ModeChoice, ModeChoice] | None = None  # The config's mode, and its override.
+    filters: list[str] = []  # What the broker's session is subscribed to.
+
+
+class Record(Struct, array_like=True):
+    first_seq: int  # Of the first row that the events make.
+    events: list[Event]
+    released: list[int]
+    receipts: list[int]
+    ledger: Ledger
+
+
+record_decoder = msgpack.Decoder(Record)
+
+
+def content_of(reading: Reading) -> bytes:
+    """Return what tells a duplicate from a new reading with the same id."""
+    return msgpack.encode((reading.time, reading.fields, reading.label))

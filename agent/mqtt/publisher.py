@@ -1,0 +1,110 @@
+"""The connection on which the agent speaks.
+
+It is apart from the subscriber's so that the broker's confirmations never queue behind a backlog
+of readings. Input can then be held back for as long as output is behind.
+"""
+
+import asyncio
+import logging
+from collections import deque
+
+from paho.mqtt.client import Client
+from paho.mqtt.properties import Properties
+from paho.mqtt.reasoncodes import ReasonCode
+
+from redpso.agent.mqtt.connection import Connection
+from redpso.agent.mqtt.settings import MqttSettings
+from redpso.state.outbox import Outbox, Outgoing
+
+ROOM_MESSAGES, ROOM_BYTES = 1_000, 2 << 20  # Beyond these, input waits.
+QUEUE_MAX = 50_000  # Beyond this, which only timer rows reach, the oldest is dropped.
+_WINDOW_MAX = 1_000
+_WINDOW_UNTOLD = 20  # MQTT 3.1.1 cannot say; this is mosquitto's.
+
+log = logging.getLogger("redpso")
+
+
+class Publisher(Connection):
+    def __init__(
+        self, settings: MqttSettings, client_id: str, availability_topic: str, outbox: Outbox
+    ) -> None:
+        super().__init__(settings, client_id)
+        self.has_room = asyncio.Event()
+        self.drained = asyncio.Event()
+        self.refusal: str | None = None
+        self._availability_topic, self._outbox = availability_topic, outbox
+        self._queue: deque[Outgoing] = deque()
+        self._in_flight: dict[int, Outgoing] = {}
+        self._bytes = 0
+        self._window = self._packet_bytes_max = 0
+        self._qos = 1
+        self._update_events()
+
+    def send(self, messages: list[Outgoing]) -> None:
+        self._queue += messages
+        self._bytes += sum([len(message.payload) for message in messages])
+        while len(self._queue) > QUEUE_MAX:
+            self._bytes -= len(self._queue.popleft().payload)
+            self._outbox.given_up += 1
+        self._fill_window()
+        self.flush(cork=len(messages) > 1)
+
+    def say(self, availability: bytes) -> None:
+        self.send([Outgoing(self._availability_topic, availability, retain=True)])
+
+    def unconfirmed(self) -> list[Outgoing]:
+        return [message for message in (*self._in_flight.values(), *self._queue) if message.number]
+
+    def _prepare(self, client: Client) -> None:
+        client.on_publish = self._on_publish
+        client.max_inflight_messages = 0  # The window is ours: paho ignores the broker's.
+        client.will_set(self._availability_topic, b"offline", qos=1, retain=True)
+
+    def _opened(self, client: Client, resumed: bool, properties: Properties | None) -> None:
+        untold = _WINDOW_MAX if self._settings.protocol == "5" else _WINDOW_UNTOLD
+        self._window = min(_WINDOW_MAX, getattr(properties, "ReceiveMaximum", untold))
+        self._packet_bytes_max = getattr(properties, "MaximumPacketSize", 1 << 28)
+        self._qos = min(1, getattr(properties, "MaximumQoS", 1))
+        self._queue.extendleft(reversed(self._in_flight.values()))
+        self._loop.call_soon(self.on_ready)
+        self._in_flight.clear()
+
+    def _read(self, client: Client) -> None:
+        client.loop_read()  # It reads as many confirmations as are due.
+        self._fill_window()
+
+    def _fill_window(self) -> None:
+        client, queue = self.client, self._queue
+        while client and queue and len(self._in_flight) < self._window:
+            message = queue.popleft()
+            if len(message.payload) + 4 * len(message.topic) + 16 > self._packet_bytes_max:
+                # The broker would hang up on it, at every try.
+                self._refused(message, "it is larger than the broker allows")
+                self._bytes -= len(message.payload)
+                continue
+            sent = client.publish(message.topic, message.payload, self._qos, message.retain)
+            self._in_flight[sent.mid] = message
+        self._update_events()
+
+    def _on_publish(
+        self, _client: Client, _data: object, packet_id: int, reason: ReasonCode, _more: object
+    ) -> None:
+        message = self._in_flight.pop(packet_id)
+        self._bytes -= len(message.payload)
+        if message.number:
+            self._outbox.confirmed = message.number  # MQTT confirms in order.
+            if reason.is_failure:
+                self._refused(message, str(reason))
+        if not self._qos:  # No confirmation will come to wake us.
+            self._loop.call_soon(self.send, [])
+
+    def _refused(self, message: Outgoing, why: str) -> None:
+        self._outbox.given_up += 1
+        if self.refusal is None:
+            log.error("the broker refused a message on %r: %s", message.topic, why)
+        self.refusal = f"the broker refused a message on {message.topic}: {why}"
+
+    def _update_events(self) -> None:
+        has_room = len(self._queue) < ROOM_MESSAGES and self._bytes < ROOM_BYTES
+        for event, holds in ((self.has_room, has_room), (self.drained, not self._bytes)):
+            event.set() if holds else event.clear()

@@ -1,0 +1,226 @@
+"""Events in, predictions out. No I/O and no clock, so a replay gives the same results.
+
+`feed` passes an event through the window and queues the model's steps; `flush` runs them in one
+go. Where the flushes fall changes nothing.
+"""
+
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any
+from zlib import crc32
+
+import msgspec
+
+from redpso.agent import events
+from redpso.agent.config import time_zone
+from redpso.agent.events import Event, PipelineSettings
+from redpso.agent.monitoring.monitor import Monitor
+from redpso.agent.outputs import Notice, Prediction
+from redpso.model.learner import Answers, Learner, Steps
+from redpso.sensors.records import Reading, Row
+from redpso.sensors.window import Window
+from redpso.state.records import Lesson, WaitingRow
+
+LabelledRow = tuple[WaitingRow, str | None]  # With the label that its reading carried.
+
+_COUNTERS = 4096  # Sources share these by a hash of their names.
+
+
+@dataclass
+class Outcome:
+    predictions: list[Prediction] = field(default_factory=list)
+    notices: list[Notice] = field(default_factory=list)
+    learned: int = 0
+    blocks: int = 0
+
+
+class Pipeline:
+    def __init__(self, settings: PipelineSettings, threads: int = 1) -> None:
+        self.settings = settings
+        self.learner = Learner(settings.variant, settings.seed, threads=threads)
+        self.window, self.monitor = _window_and_monitor(settings)
+        self.next_seq = 1
+        self._threads = threads
+        self._unnamed_readings: dict[int, int] = {}
+        self._outcome = Outcome()
+        self._begin_run()
+
+    def feed(self, event: Event) -> list[LabelledRow]:
+        """Return the rows that `event` makes. They get their tickets at the next flush."""
+        rows: list[LabelledRow] = []
+        if type(event) is events.Arrived:
+            for reading in event.readings:
+                made = self.window.push(reading, event.now)
+                if not made:
+                    self.monitor.hear(reading.source, event.now)  # A gated source is not silent.
+                name = self._name(reading) if reading.id is None else reading.id
+                for index, row in enumerate(made):
+                    row_id = row.id or (f"{name}-{index}" if index else name)
+                    rows.append(self._predict(row, row_id, event.now))
+        elif type(event) is events.Taught:
+            self._learn(event.lessons, event.now)
+        else:
+            self._run()
+            self._outcome.notices += self._control(event)
+            if type(event) is events.Ticked and self.window.needs_ticks:
+                timed = self.window.tick(event.now)
+                rows = [self._predict(row, f"t{row.time:.0f}", event.now) for row in timed]
+        return rows
+
+    def flush(self) -> Outcome:
+        """Return what happened since the last flush."""
+        self._run()
+        outcome, self._outcome = self._outcome, Outcome()
+        return outcome
+
+    def snapshot(self) -> dict[str, Any]:
+        """Return the whole state, as of the last flush."""
+        return {
+            "settings": msgspec.to_builtins(self.settings),
+            "model": self.learner.snapshot(),
+            "mode": self.learner.mode,
+            "window": self.window.snapshot(),
+            "monitor": self.monitor.snapshot(),
+            "next_seq": self.next_seq,
+            "unnamed_readings": list(self._unnamed_readings.items()),
+        }
+
+    @classmethod
+    def restore(cls, snapshot: dict[str, Any], threads: int = 1) -> "Pipeline":
+        """Raise ValueError unless `snapshot` is sound."""
+        try:
+            saved = msgspec.convert(snapshot, _Snapshot)
+        except msgspec.ValidationError as error:
+            raise ValueError(str(error)) from error
+        pipeline = cls(saved.settings, threads)
+        pipeline.learner = Learner.restore(saved.model, threads=threads)
+        pipeline.learner.mode = saved.mode
+        pipeline.window.restore(saved.window)
+        pipeline.monitor.restore(saved.monitor)
+        pipeline.next_seq = saved.next_seq
+        pipeline._unnamed_readings = dict(saved.unnamed_readings)
+        return pipeline
+
+    def _begin_run(self) -> None:
+        self._steps = Steps()
+        self._rows: list[WaitingRow] = []
+        self._lessons: list[Lesson] = []
+        self._lesson_arrivals: list[float] = []
+
+    def _name(self, reading: Reading) -> str:
+        """Make an id that comes out the same when the broker delivers the reading again."""
+        counter = crc32(reading.source.encode()) % _COUNTERS
+        count = self._unnamed_readings[counter] = self._unnamed_readings.get(counter, 0) + 1
+        return f"{count}-{crc32(msgspec.msgpack.encode((reading.time, reading.fields))):08x}"
+
+    def _predict(self, row: Row, row_id: str, now: float) -> LabelledRow:
+        waiting = WaitingRow(self.next_seq, row.source, row_id, row.time, now, row.fields)
+        self.next_seq += 1
+        self._rows.append(waiting)
+        self._steps.predict(row.fields, row.source)
+        return waiting, row.label
+
+    def _learn(self, lessons: list[Lesson], now: float) -> None:
+        for lesson in lessons:
+            row = lesson.row
+            # A row without a ticket is predicted earlier in this very run.
+            ticket = row.seq - self._rows[0].seq if row.ticket is None else row.ticket
+            self._steps.learn(row.fields, lesson.label, row.source, ticket, lesson.from_range)
+        self._lessons += lessons
+        self._lesson_arrivals += [now] * len(lessons)
+
+    def _run(self) -> None:
+        if not (self._rows or self._lessons):
+            return
+        outcome, answers = self._outcome, self.learner.run(self._steps)
+        if self._rows:
+            predictions = _answer(self._rows, answers, self.learner.mode)
+            outcome.notices += self.monitor.observe(self._rows, predictions)
+            outcome.predictions += predictions
+        if self._lessons:
+            outcome.notices += self.monitor.score(self._lessons, self._lesson_arrivals)
+            outcome.learned += len(self._lessons)
+        if answers.blocks:
+            outcome.notices += self.monitor.close_blocks(answers.blocks)
+            outcome.blocks += len(answers.blocks)
+        self._begin_run()
+
+    def _control(self, event: Event) -> list[Notice]:
+        match event:
+            case events.Ticked():
+                return self.monitor.tick(event.now)
+            case events.NoveltyReset():
+                return self.monitor.reset_novelty(event.source, event.now)
+            case events.Connected():
+                self.monitor.started(event.now)
+            case events.Configured():
+                self._configure(event.settings)
+            case events.ModeSet():
+                self.learner.mode = event.mode
+                self.monitor.mark("mode", f"{event.mode}: {event.cause}", event.now)
+            case events.ModelReplaced():
+                self._replace_learner(Learner.restore(event.model, threads=self._threads))
+                self.monitor.mark("restore", event.origin, event.now)
+            case events.Marked():
+                self.monitor.mark(event.kind, event.text, event.now)
+        return []
+
+    def _configure(self, settings: PipelineSettings) -> None:
+        if settings.variant != self.settings.variant or not self.learner.learned:
+            self._replace_learner(Learner(settings.variant, settings.seed, threads=self._threads))
+        window, monitor = _window_and_monitor(settings)
+        window.restore(self.window.snapshot())
+        monitor.restore(self.monitor.snapshot())
+        self.settings, self.window, self.monitor = settings, window, monitor
+
+    def _replace_learner(self, learner: Learner) -> None:
+        learner.mode = self.learner.mode
+        self.learner = learner
+
+
+class _Snapshot(msgspec.Struct):
+    settings: PipelineSettings
+    model: dict[str, Any]
+    mode: str
+    window: dict[str, Any]
+    monitor: dict[str, Any]
+    next_seq: int
+    unnamed_readings: list[tuple[int, int]]
+
+
+def _window_and_monitor(settings: PipelineSettings) -> tuple[Window, Monitor]:
+    window = Window(settings.window, settings.limits, time_zone(settings.timezone))
+    return window, Monitor(settings.monitor, settings.seed)
+
+
+def _answer(rows: list[WaitingRow], answers: Answers, mode: str) -> list[Prediction]:
+    """Give each row its ticket, and word its prediction."""
+    predictions = []
+    chances = answers.probabilities.astype(float).round(6).tolist()
+    for row, label, ticket, known, odds in zip(
+        rows, answers.labels, answers.tickets, answers.classes_known, chances, strict=True
+    ):
+        row.ticket, row.predicted = ticket, label
+        time = datetime.fromtimestamp(row.time, UTC)
+        for value in row.fields.values():
+            if value is not None:
+                reason = None if known > 1 else not_ready(answers.classes[:known])
+                break
+        else:
+            reason = "the row has no values"
+        if reason or label is None:
+            predictions.append(
+                Prediction(row.id, row.source, time, None, None, {}, 0, mode, reason)
+            )
+            continue
+        by_class = dict(zip(answers.classes, odds[:known], strict=False))
+        predictions.append(
+            Prediction(row.id, row.source, time, label, by_class[label], by_class, 0, mode)
+        )
+    return predictions
+
+
+def not_ready(classes: list[str]) -> str:
+    if classes:
+        return f"not ready: only the class {classes[0]!r} has been labelled so far"
+    return "not ready: no row has been labelled yet"

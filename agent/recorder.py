@@ -1,0 +1,138 @@
+"""Makes what the pipeline was fed durable: journal records, and now and then a checkpoint."""
+
+import logging
+import time
+from concurrent.futures import Future
+from functools import partial
+from typing import Any
+
+import msgspec
+
+from redpso.agent.config import StoreSettings
+from redpso.agent.events import Event
+from redpso.agent.ledger import Record
+from redpso.agent.recovery import RECALL_BYTES, Recovered
+from redpso.state.checkpoint_file import Summary
+from redpso.state.checkpoints import Checkpoints
+from redpso.state.errors import StateError
+
+JOURNAL_BYTES_PER_CHECKPOINT = 32 << 20  # Bounds the replay after a crash to a few seconds.
+UNWRITTEN_BYTES_MAX = 16 << 20  # Journal that waits in memory for a failed disk to return.
+RETRY_S = 5
+_DOWNTIME_MAX_S = 86_400  # More than this may be a wrong clock, so rows do not age by it.
+
+log = logging.getLogger("redpso")
+
+
+class Recorder:
+    def __init__(
+        self, recovered: Recovered, checkpoints: Checkpoints, settings: StoreSettings
+    ) -> None:
+        self.settings = settings
+        self.checkpoints = checkpoints
+        self.ledger = ledger = recovered.ledger
+        self.newest = recovered.checkpoint
+        self.checkpoint_failure: str | None = None
+        self.events: list[Event] = []
+        self.dirty = False  # Set by whoever changes something that must be kept.
+        self._pipeline, self._store = recovered.pipeline, recovered.store
+        self._first_seq = self._pipeline.next_seq
+        self._durable_to = self._store.journal.end
+        self._journal_needed_from = 0
+        self._has_gap = False
+        self._checkpoint_tried_at = self._commit_tried_at = time.monotonic()
+        downtime = time.time() - (ledger.wall_time or time.time())
+        self._clock_offset = (
+            ledger.clock + min(max(downtime, 0), _DOWNTIME_MAX_S) - time.monotonic()
+        )
+
+    @property
+    def clock(self) -> float:
+        return self._clock_offset + time.monotonic()
+
+    @property
+    def unsaved_bytes(self) -> int:
+        """How much journal there is since the newest checkpoint."""
+        return self._store.journal.end - (self.newest.position if self.newest else 0)
+
+    def commit(self, checkpoint: str | None = None, *, requested: bool = False) -> Future[bool]:
+        """Start a commit of all that is flushed. Given a reason, also write a checkpoint.
+
+        If nothing has changed, nothing is written.
+        """
+        store, database = self._store, self._store.database
+        database.settle()
+        if not database.failure:
+            self._durable_to = store.journal.end
+        checkpoint = checkpoint or self._checkpoint_reason()
+        store.upkeep.store_rows(everything=checkpoint is not None)
+        store.shelf.save()
+        store.outbox.save()
+        store.matcher.forget_old_ids()
+        if self.dirty or checkpoint or (database.dirty and not database.failure):
+            self._append_record()
+        store.journal.prune(min(self._journal_needed_from, store.journal.end - RECALL_BYTES))
+        if database.failure and time.monotonic() < self._commit_tried_at + RETRY_S:
+            refused: Future[bool] = Future()
+            refused.set_result(False)
+            return refused
+        self._commit_tried_at = time.monotonic()
+        if checkpoint is None or database.failure:  # Then the waiting rows are not on disk.
+            return database.commit()
+        self._checkpoint_tried_at = time.monotonic()
+        state = {**self._pipeline.snapshot(), "ledger": msgspec.to_builtins(self.ledger)}
+        return database.commit(partial(self._save, self.summary(checkpoint, requested), state))
+
+    def next_checkpoint_seq(self) -> int:
+        self._store.database.settle()
+        return max(self.checkpoints.seqs(), default=0) + 1
+
+    def summary(self, reason: str, requested: bool) -> Summary:
+        learner = self._pipeline.learner
+        return Summary(
+            seq=self.next_checkpoint_seq(),
+            created=time.time(),
+            reason=reason,
+            requested=requested,
+            position=self._store.journal.end,
+            variant=learner.variant,
+            labels_learned=learner.learned,
+            blocks=learner.blocks,
+            classes=list(learner.classes),
+            accuracy=self._pipeline.monitor.status()["accuracy"],
+        )
+
+    def _append_record(self) -> None:
+        store, ledger = self._store, self.ledger
+        ledger.totals = dict(+store.totals)
+        ledger.clock, ledger.wall_time = self.clock, time.time()
+        record = Record(
+            self._first_seq, self.events, store.matcher.released, store.receipts.unsaved, ledger
+        )
+        if store.journal.end - self._durable_to < UNWRITTEN_BYTES_MAX:
+            store.journal.append(msgspec.msgpack.encode(record))
+        else:
+            self._has_gap = True
+        self.events, store.matcher.released, store.receipts.unsaved = [], [], []
+        self._first_seq, self.dirty = self._pipeline.next_seq, False
+
+    def _checkpoint_reason(self) -> str | None:
+        waited_s = time.monotonic() - self._checkpoint_tried_at
+        if self._store.database.failure or (self.checkpoint_failure and waited_s < 12 * RETRY_S):
+            return None
+        if self._has_gap:
+            return "the disk is back"
+        if self.unsaved_bytes > JOURNAL_BYTES_PER_CHECKPOINT:
+            return "long journal"
+        if self.unsaved_bytes and waited_s > self.settings.checkpoint_interval_s:
+            return "interval"
+        return None
+
+    def _save(self, summary: Summary, state: dict[str, Any]) -> None:
+        try:
+            self._journal_needed_from = self.checkpoints.save(summary, state)
+        except (OSError, StateError) as error:
+            self.checkpoint_failure = f"cannot write a checkpoint: {error}"
+            log.error("%s", self.checkpoint_failure)
+        else:
+            self.newest, self.checkpoint_failure, self._has_gap = summary, None, False
