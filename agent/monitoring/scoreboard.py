@@ -8,6 +8,7 @@ from typing import Annotated, Any
 from msgspec import Meta, Struct, field
 
 from redpso.agent.monitoring.records import SOURCES_MAX, Count, Seconds
+from redpso.agent.monitoring.streaks import Streak
 from redpso.model.monitoring.drift import ROUND_LABELS
 from redpso.state.records import Lesson
 
@@ -15,10 +16,6 @@ RECENT_ROUNDS = 20
 CLASSES_MAX = 256
 OTHER_CLASSES = "(other)"
 NO_ANSWER = ""
-STUCK_MIN_S = 86_400
-STUCK_FACTOR = 3
-STUCK_CHANGES_MIN = 4
-STUCK_CLASSES_MAX = 16
 
 Confusion = dict[str, dict[str, Count]]  # By label, then by answer.
 
@@ -68,28 +65,6 @@ class Round(Struct):
         }
 
 
-class Streak(Struct, gc=False):
-    """A source's newest label, and for how long it has held, in the time of its rows."""
-
-    label: str
-    start: Seconds
-    end: Seconds
-    changes: Count = 0
-    longest_s: dict[str, Seconds] = {}
-
-    def change(self, label: str, time: float) -> None:
-        longest_s = self.longest_s
-        if self.label in longest_s or len(longest_s) < STUCK_CLASSES_MAX:
-            longest_s[self.label] = max(longest_s.get(self.label, 0.0), self.end - self.start)
-        self.label, self.start, self.end = label, time, time
-        self.changes += 1
-
-    def looks_stuck(self) -> bool:
-        usual_s = self.longest_s.get(self.label, 0.0)
-        limit_s = max(STUCK_MIN_S, STUCK_FACTOR * usual_s)
-        return self.changes >= STUCK_CHANGES_MIN and usual_s > 0 and self.end - self.start > limit_s
-
-
 class Scoreboard(Struct):
     """Labels are scored in rounds, so that little is done for each one."""
 
@@ -110,16 +85,11 @@ class Scoreboard(Struct):
             row, label = lesson.row, lesson.label
             pairs.append((label, row.predicted or NO_ANSWER))
             delays_s.append(arrival - row.arrived)
-            streak = streaks.get(row.source)
-            if streak is None:
-                if len(streaks) < SOURCES_MAX:
-                    streaks[row.source] = Streak(label, row.time, row.time)
-            elif streak.label != label:
-                streak.change(label, row.time)
-            else:
-                self.repeats += 1
-                if not lesson.from_range:  # A range is meant to be long.
-                    streak.end = row.time
+            if streak := streaks.get(row.source):
+                self.repeats += streak.known_at(row.arrived) == label
+                streak.add(lesson, arrival)
+            elif len(streaks) < SOURCES_MAX:
+                streaks[row.source] = Streak([(arrival, label)], row.time, row.time)
             if len(pairs) == ROUND_LABELS:
                 completed.append(self._close_round(arrival))
         return completed

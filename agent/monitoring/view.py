@@ -77,7 +77,7 @@ def _scores(status: dict[str, Any]) -> Iterator[Line]:
         return
     for key, name in (
         ("accuracy", f"over the last {recent['labels']:,} labels"),
-        ("no_change", "by repeating the last label"),
+        ("no_change", "by repeating the last label known"),
         ("majority", "by the commonest class"),
     ):
         bar = ("━" * round(BAR_CELLS * recent[key])).ljust(BAR_CELLS)

@@ -19,18 +19,18 @@ def test_scores_agree_with_scikit_learn():
     draw = random.Random(0)
     pairs = [(draw.choice("aaabc"), draw.choice(["a", "a", "b", None])) for _ in range(2_017)]
     monitor = monitor_with()
-    score(monitor, pairs, delay_s=90)
+    score(monitor, pairs, delay_s=10)
     status = monitor.status()
     labels, answers = [label for label, _ in pairs], [answer or "" for _, answer in pairs]
     assert status["accuracy"] == pytest.approx(accuracy_score(labels, answers))
     recall = recall_score(labels, answers, labels=list("abc"), average=None)
     assert status["recall"] == pytest.approx(dict(zip("abc", recall, strict=True)))
-    assert status["label_delay_s"] == 90
+    assert status["label_delay_s"] == 10
 
     recent = status["recent"]
     assert recent["labels"] == 1_017
     assert recent["accuracy"] == pytest.approx(accuracy_score(labels[1_000:], answers[1_000:]))
-    assert recent["no_change"] == pytest.approx(accuracy_score(labels[1_000:], labels[999:-1]))
+    assert recent["no_change"] == pytest.approx(accuracy_score(labels[1_000:], labels[990:-10]))
     assert recent["majority"] == pytest.approx(labels[1_000:].count("a") / 1_017)
     assert "commonest class" in status["warnings"][0]
 
