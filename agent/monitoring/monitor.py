@@ -121,7 +121,7 @@ class Monitor:
         body = {"time": iso(event.time), "text": event.text, **details}
         return Notice("drift", event.source, body)
 
-    def close_blocks(self, blocks: list[BlockReport], now: float = 0) -> list[Notice]:
+    def close_blocks(self, blocks: list[BlockReport]) -> list[Notice]:
         for block in blocks:
             self._history.add_block([sum(layer) for layer in block.type_sizes])
         return []
