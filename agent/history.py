@@ -13,7 +13,7 @@ from redpso.sensors.names import matcher
 from redpso.sensors.notes import Notes
 from redpso.sensors.records import Decoded, Fields, Reading
 from redpso.sensors.settings import InputSettings, Profile
-from redpso.sensors.topics import DEFAULT_SOURCE
+from redpso.sensors.topics import DEFAULT_SOURCE, SOURCE
 
 SLICE_ROWS = 1_000
 SLICE_CELLS = 50_000
@@ -24,10 +24,11 @@ def usual_choices(config: Config) -> dict[str, Any]:
     inputs, window = config.inputs, config.window
     named = [name for each in inputs for name in (*each.fields, *each.rename) if "*" not in name]
     source_fields = [each.source_field for each in inputs if each.source_field]
+    source_fields += ["source" for each in inputs if SOURCE in each.topic]
     return {
         "zone": config.zone,
         "usual_label": config.labels.field or config.labels.value,
-        "usual_source": next(iter(source_fields), "source"),
+        "usual_source": next(iter(source_fields), None),
         "usual_time": next((each.time for each in inputs if each.time), None),
         "usual_time_format": next((each.time_format for each in inputs if each.time_format), None),
         "usual_keep": [*named, *window.keep, *window.counters],

@@ -101,7 +101,7 @@ class Player:
             self.rows_sent += len(message.rows)
             for row in message.rows:
                 self._awaited[row] = self._sent
-            if not self._script.has_ids:
+            if not self._script.has_ids and not self._skips_rows:  # Answers then come in order.
                 self._order.extend(message.rows)
         self._published += 1
         self._client.publish(message.topic, message.payload, qos=1)

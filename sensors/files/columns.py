@@ -50,7 +50,6 @@ class ColumnBuilder:
             numbers = _floats(self._with_points(cells))
         except (ValueError, OverflowError):
             numbers = self._add_mixed(cells)
-        numbers[np.abs(numbers) >= LARGEST] = np.nan
         self._numbers.append(numbers)
         self._rows += len(cells)
 
@@ -94,6 +93,7 @@ class ColumnBuilder:
     def finish(self, notes: list[str]) -> Column:
         numbers = np.concatenate(self._numbers)
         self._numbers.clear()
+        numbers[np.abs(numbers) >= LARGEST] = np.nan
         if not self._text_codes:
             return Column(self.name, numbers)
         codes = np.full(len(numbers), _NO_TEXT, np.int16)

@@ -12,7 +12,7 @@ COMMENT_MARKS = ("#", "//", "```")
 
 def read_json_lines(lines: Iterator[str]) -> Sheet:
     names: list[str] = []
-    return Sheet(names, _rows(lines, names), default_label="label")
+    return Sheet(names, _rows(lines, names), grows=True)
 
 
 def _rows(lines: Iterator[str], names: list[str]) -> Iterator[list[Any]]:

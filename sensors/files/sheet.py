@@ -13,10 +13,10 @@ class FileError(ValueError):
 
 @dataclass
 class Sheet:
-    names: list[str]  # JSON Lines adds to them as it goes, so that later rows are longer.
+    names: list[str]
     rows: Iterator[Sequence[Any]]
     decimal_mark: str | None = "."  # None: the file does not show what 1,234 means.
-    default_label: str | None = None  # None: the last column.
+    grows: bool = False  # Names are added as rows are read, so that later rows are longer.
 
 
 def shown(text: object) -> str:

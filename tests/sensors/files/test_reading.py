@@ -179,6 +179,18 @@ def test_json_fields_may_be_nested_and_may_appear_late(read):
     assert table.labels.values(299) == ["1", None]
 
 
+def test_a_json_label_that_appears_late_never_becomes_a_feature(read):
+    records = [{"a": n * n % 7, "b": n % 2} for n in range(300)] + [{"a": 1, "label": "x"}]
+    text = "\n".join(map(json.dumps, records))
+    with pytest.raises(FileError, match="--label"):
+        read(text)
+    table = read(text, label="label")
+    assert (table.fields(300, 301), table.labels.values(299)) == (
+        [{"a": 1, "b": None}],
+        [None, "x"],
+    )
+
+
 @pytest.mark.parametrize(
     "spell",
     [
