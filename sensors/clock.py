@@ -8,6 +8,7 @@ USUAL_NAMES = (
     *("time", "timestamp", "ts", "datetime", "Time", "Timestamp", "TimeStamp", "DateTime"),
     *("TIME", "TIMESTAMP", "timeStamp", "dateTime", "date_time", "_time", "@timestamp", "epoch"),
 )
+_from_iso = datetime.fromisoformat
 _LIVE_S = 600.0
 _MOST_SOURCES = 10_000
 
@@ -22,14 +23,16 @@ class DeviceClock:
 
     def read(self, raw: object, source: str, now: float) -> float:
         """Return the time, or raise ValueError if it cannot be read or believed."""
-        time = None
-        if type(raw) is str and raw[-1:] == "Z" and self._pattern is None:
+        moment = raw
+        if type(raw) is str and "-" in raw and self._pattern is None:
             try:  # noqa: SIM105 - the usual spelling, by the shortest way
-                time = datetime.fromisoformat(raw).timestamp()
+                moment = _from_iso(raw)
             except ValueError:
                 pass
-        if time is None:
-            time, later = meanings(raw, self._zone, self._pattern)
+        if type(moment) is datetime and moment.tzinfo is not None:
+            time = moment.timestamp()
+        else:
+            time, later = meanings(moment, self._zone, self._pattern)
             if later != time:
                 time = self._choose(time, later, source, now)
         if not EARLIEST <= time <= now + AHEAD_S:

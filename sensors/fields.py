@@ -1,6 +1,7 @@
 """The values of a message become a reading's fields: flat, chosen, renamed and checked."""
 
 import re
+from math import hypot
 from typing import Any
 
 from msgspec import Struct
@@ -51,15 +52,14 @@ class FieldPicker:
     def pick(self, values: Item, prefix: str, decoded: Decoded, now: float) -> Fields:
         """Return the fields in `values`, which is used up."""
         if not prefix and self._unchanged.issuperset(values):
-            largest = LARGEST
-            lowest = -largest
-            for name, value in values.items():
-                if type(value) is not float or not lowest < value < largest:
-                    if type(value) is not int:
-                        break
-                    values[name] = float(value) if lowest < value < largest else None
-            else:
-                return values
+            try:  # Most readings are plain numbers, which one call checks.
+                if hypot(*values.values()) < LARGEST:
+                    for value in values.values():
+                        if type(value) is not float:
+                            return {name: float(value) for name, value in values.items()}
+                    return values
+            except (TypeError, OverflowError):
+                pass
         for name, others in self._beside.items():
             if name not in self._settings.fields and not values.keys().isdisjoint(others):
                 values.pop(name, None)
@@ -75,13 +75,14 @@ class FieldPicker:
     ) -> None:
         if depth > self._limits.nesting:
             raise ValueError(f"it is nested more than {self._limits.nesting} deep (limits.nesting)")
+        rules, most = self._rules, self._limits.fields
         for key, value in values.items():
             path = f"{prefix}{key}"
-            rule = self._rules.get(path) or self._rule_for(path)
+            rule = rules.get(path) or self._rule_for(path)
             kind = type(value)
-            if kind is float and rule.valid is None:
+            if (kind is float or kind is int) and rule.valid is None:
                 if rule.name is not None:
-                    fields[rule.name] = value if -LARGEST < value < LARGEST else None
+                    fields[rule.name] = float(value) if -LARGEST < value < LARGEST else None
             elif kind is list and _is_burst(rule, value):
                 self._reduce(rule, value, fields, decoded)
             elif kind is dict or kind is list:
@@ -90,8 +91,8 @@ class FieldPicker:
                     self._flatten(inner, path + ".", depth + 1, fields, decoded, now)
             elif rule.name is not None:
                 self._store(rule.name, rule.valid, value, fields, now)
-            if len(fields) > self._limits.fields:
-                raise ValueError(f"it has more than {self._limits.fields} fields (limits.fields)")
+            if len(fields) > most:
+                raise ValueError(f"it has more than {most} fields (limits.fields)")
 
     def _store(
         self, name: str, valid: tuple[float, float] | None, raw: object, fields: Fields, now: float

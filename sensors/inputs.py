@@ -19,6 +19,9 @@ from redpso.sensors.settings import InputSettings, LabelSettings, LimitSettings,
 from redpso.sensors.topics import DEFAULT_SOURCE, TopicPattern
 from redpso.sensors.values import canonical, to_value
 
+_DEPARTED = "the device has left, so its held values are dropped"
+_NO_FIELDS = "it holds only housekeeping, or fields that were not chosen"
+
 
 class Origin(Struct, gc=False):
     """What a topic says about its readings."""
@@ -29,6 +32,7 @@ class Origin(Struct, gc=False):
     channel: str  # The path, if this source may have other topics too.
     is_keyed: bool
     is_availability: bool
+    objects_lead: int = 0  # Messages with objects, less those with a bare value.
 
 
 class Input:
@@ -51,6 +55,7 @@ class Input:
         self._limits = limits
         self._notes = notes
         self._has_one_channel = is_alone and not self.pattern.has_wildcard
+        self._topic_names_value = self.pattern.has_wildcard or bool(settings.name)
         self._clock = DeviceClock(zone, settings.time_format)
         self._picker = FieldPicker(settings, profile, labels.field, limits, notes)
         self._is_data = matcher(profile.topics or ("*",))
@@ -59,6 +64,7 @@ class Input:
         self._is_availability = matcher(profile.availability_topics)
         self._is_wanted = matcher(settings.devices or ("*",))
         self._time_paths = profile.time if settings.time is None else (settings.time,)
+        self._first_time_key = (self._time_paths or USUAL_NAMES)[0] or None
         self._source_paths = [path.split("+") for path in profile.source]
         if settings.source_field:
             self._source_paths = [[settings.source_field], [f"tags.{settings.source_field}"]]
@@ -82,14 +88,10 @@ class Input:
         if origin.is_availability:
             return self._availability(origin, payload)
         if not payload:  # How a device that has left clears its topic.
-            decoded = self._bare(origin, None, now)
-            for reading in decoded.readings:
-                reading.gone = True
-            return decoded
+            return self._cleared(origin, now)
         body: Any = self._unpack(origin.topic, payload, now)
         if type(body) is dict:
-            named = self.pattern.has_wildcard or self._settings.name
-            if named and len(body) == 1 and "value" in body:
+            if len(body) == 1 and "value" in body and self._topic_names_value:
                 return self._bare(origin, body["value"], now)
             if origin.is_keyed:
                 return self._keyed(origin, body, now)
@@ -99,7 +101,9 @@ class Input:
         elif isinstance(body, ValueError):
             raise body
         elif type(body) is not list or (body and not any(map(_is_item, body))):
+            self._check_bare(origin, body)
             return self._bare(origin, body, now)
+        origin.objects_lead += 1
         decoded = Decoded(is_array=type(body) is list)
         self._add_all(body if decoded.is_array else [body], origin, None, decoded, now)
         return decoded
@@ -118,7 +122,7 @@ class Input:
             elif isinstance(item, Death):
                 source, channel = self._place(origin, item.source)
                 decoded.readings.append(Reading(source, None, None, {}, None, channel, gone=True))
-                decoded.ignored = "the device has left, so its held values are dropped"
+                decoded.ignored = _DEPARTED
             else:
                 why = item if isinstance(item, ValueError) else f"{item!r:.40} is not an object"
                 decoded.rejected.append(str(why))
@@ -143,7 +147,9 @@ class Input:
             decoded.ignored = f"{device!r} is not among the input's devices"
             return
 
-        stamp = self._stamp(item)
+        stamp = item.pop(self._first_time_key, None)
+        if stamp is None:
+            stamp = self._stamp(item)
         reading_id = None
         if key := self._settings.id:
             raw_id = item.pop(key, None)
@@ -157,7 +163,7 @@ class Input:
 
         fields = self._picker.pick(values, prefix, decoded, now)
         if not fields and reading_id is None and self._skips_empty:
-            decoded.ignored = "it holds only housekeeping, or fields that were not chosen"
+            decoded.ignored = _NO_FIELDS
             return
         time = None
         if stamp is not None:
@@ -244,14 +250,34 @@ class Input:
             self._add_all(batch, origin, canonical(device, "source"), decoded, now)
         return decoded if body else Decoded(ignored="it holds no readings")
 
+    def _takes_bare(self, origin: Origin) -> bool:
+        settings = self._settings
+        needs_objects = (
+            settings.id or settings.time or settings.source_field or self._profile.source
+        )
+        return bool(settings.name) or not (needs_objects or origin.objects_lead > 0)
+
+    def _check_bare(self, origin: Origin, value: object) -> None:
+        """Refuse stray text on a topic of objects, which would otherwise pass for a value."""
+        is_prose = type(value) is str and " " in value and self._settings.format == "json"
+        if not self._takes_bare(origin) or (is_prose and not self._settings.name):
+            raise ValueError(f"{value!r:.40} is no object; for bare values, set the input's name")
+        origin.objects_lead -= 1
+
+    def _cleared(self, origin: Origin, now: float) -> Decoded:
+        if not self._takes_bare(origin):
+            return _departure(origin, origin.channel)
+        decoded = self._bare(origin, None, now)
+        for reading in decoded.readings:
+            reading.gone = True
+        return decoded
+
     def _bare(self, origin: Origin, value: object, now: float) -> Decoded:
-        if self._profile.missing_values and value is not None:
-            raise ValueError(self._profile.missing_values)
         name = self._settings.name or origin.path or "value"
         decoded = Decoded(named_by_topic=not self._settings.name)
         fields = self._picker.pick({name: value}, "", decoded, now)
         if not fields:
-            return Decoded(ignored="it holds only housekeeping, or fields that were not chosen")
+            return Decoded(ignored=_NO_FIELDS)
         source = origin.source or DEFAULT_SOURCE
         decoded.readings.append(Reading(source, None, None, fields, None, origin.channel))
         return decoded
@@ -262,9 +288,12 @@ class Input:
             state = state.get("state")
         if str(state).lower() not in ("offline", "false"):
             return Decoded(ignored="it only says that the device is there")
-        source = origin.source or DEFAULT_SOURCE
-        gone = Reading(source, None, None, {}, None, origin.path.rpartition("/")[0], gone=True)
-        return Decoded([gone], ignored="the device has left, so its held values are dropped")
+        return _departure(origin, origin.path.rpartition("/")[0])
+
+
+def _departure(origin: Origin, channel: str) -> Decoded:
+    gone = Reading(origin.source or DEFAULT_SOURCE, None, None, {}, None, channel, gone=True)
+    return Decoded([gone], ignored=_DEPARTED)
 
 
 def _is_item(element: object) -> bool:

@@ -7,9 +7,10 @@ from typing import Annotated
 
 import typer
 
-from redpso.agent.cli.inspect import MessagesFile, messages_in, printable
+from redpso.agent.cli.inspect import MessagesFile, messages_in
 from redpso.agent.cli.options import AsJson
 from redpso.agent.errors import UserError
+from redpso.agent.text import printable
 
 
 def init(

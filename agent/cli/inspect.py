@@ -14,6 +14,7 @@ import typer
 
 from redpso.agent.cli.options import AsJson, ConfigPath
 from redpso.agent.errors import UserError
+from redpso.agent.text import printable
 
 if TYPE_CHECKING:
     from redpso.sensors.messages import Message
@@ -76,11 +77,6 @@ def messages_in(path: Path, zone: tzinfo) -> "Iterator[Message]":
         raise UserError(f"cannot read {path}: {error.strerror}") from error
     except ValueError as error:
         raise UserError(f"{path}: {error}") from error
-
-
-def printable(text: str) -> str:
-    """Spell out control characters, so that a sender's text cannot steer the terminal."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
 def _describe(account: dict[str, Any]) -> str:

@@ -1,7 +1,8 @@
 """Sparkplug B. A birth declares the names, aliases and types that later data leaves out."""
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cached_property
 from typing import Any
 
 from msgspec import Struct
@@ -29,9 +30,13 @@ class Sparkplug:
         self.changed = False
         self._limits = limits
 
-    def unpack(self, topic: str, payload: bytes) -> object:
+    @cached_property
+    def _parse(self) -> Callable[[bytes], Any]:
         from redpso.sensors.formats.sparkplug_schema import parse  # Protobuf is slow to import.
 
+        return parse
+
+    def unpack(self, topic: str, payload: bytes) -> object:
         levels = topic.split("/")
         if len(levels) not in (4, 5):
             raise ValueError("the topic is not spBv1.0/GROUP/TYPE/NODE or .../NODE/DEVICE")
@@ -40,7 +45,7 @@ class Sparkplug:
         if kind.endswith("DEATH"):  # A node takes its devices with it.
             below = [name for name in self.births if name.startswith(device + "/")]
             return [Death(name) for name in (device, *below)]
-        message = parse(payload)
+        message = self._parse(payload)
         if message.uuid == b"SPBV1.0_COMPRESSED":
             raise ValueError("the payload is compressed; turn compression off at the edge node")
         is_birth = kind.endswith("BIRTH")

@@ -44,11 +44,11 @@ class Join:
             if channel and held.channel and not f"{held.channel}/".startswith(f"{channel}/")
         }
 
-    def current(self, source: Source, time: float | None, now: float) -> Fields:
-        """Return the values that are still fresh. Devices' times are used where both are known."""
+    def current(self, source: Source, time: float, now: float) -> Fields:
+        """Return the values that are still fresh at `time`. One without a time ages by arrival."""
         fields: Fields = {}
         for name, held in source.held.items():
-            age_s = now - held.arrived if time is None or held.time is None else time - held.time
+            age_s = now - held.arrived if held.time is None else time - held.time
             if age_s <= self._stale_fields_s.get(name, self._stale_after_s):
                 fields[name] = held.value
         return fields

@@ -4,6 +4,7 @@ A counter is replaced by its rise, and an identifier is set aside. The verdict o
 every source, since they share one model.
 """
 
+from itertools import filterfalse
 from zlib import crc32
 
 from redpso.sensors.names import matcher, suggests_counter, suggests_measurement
@@ -31,24 +32,21 @@ class Screen:
             self._judge(name, first if {kind, first} & {"kept", "declared"} else kind)
 
     def apply(self, fields: Fields, source: Source, time: float | None) -> Fields:
-        screened: Fields = {}
-        passing, kinds = self.passing, self._state.kinds
-        for name, value in fields.items():
-            if name in passing:
-                screened[name] = value
-                continue
+        screened = dict(fields)
+        kinds = self._state.kinds
+        for name in filterfalse(self.passing.__contains__, fields):
+            value = fields[name]
             kind = kinds.get(name) or self._meet(name)
             if kind is None or kind == "identifier":
-                continue
-            if isinstance(value, str):
-                if kind == "kept" or self._is_category(name, value):
-                    screened[name] = value
-                continue
-            rise = None if value is None else self._follow(name, value, source, time)
-            if kinds[name] in ("counter", "declared"):
-                screened[f"{name}.rate"] = rise
+                del screened[name]
+            elif isinstance(value, str):
+                if kind != "kept" and not self._is_category(name, value):
+                    del screened[name]
             else:
-                screened[name] = value
+                rise = None if value is None else self._follow(name, value, source, time)
+                if kinds[name] in ("counter", "declared"):
+                    del screened[name]
+                    screened[f"{name}.rate"] = rise
         return screened
 
     def set_aside(self) -> dict[str, str]:

@@ -20,6 +20,7 @@ from redpso.sensors.window.state import Snapshot, Source, State
 _ESTABLISHED_READINGS = 10
 _PASSER_BY_S = 86_400.0
 _SWEEP_EVERY = 100  # Refused readings.
+_HISTORY_S = 3600.0  # After a reading this old, only further readings drive the timer.
 _CLOCK_STEP_S = 600.0  # A clock that goes back by less is jitter.
 
 
@@ -63,8 +64,9 @@ class Window:
         fields = self._join.qualify(reading, source) if self._joins else reading.fields
         if not self._screen.passing.issuperset(fields):
             fields = self._screen.apply(fields, source, time)
+        if time is None:
+            time = now
         if self._passes_through:
-            time = now if time is None else time
             return [Row(reading.source, reading.id, time, fields, reading.label)] if is_news else []
         if self.needs_ticks:
             return self._push_timed(reading, fields, source, is_news, now)
@@ -75,14 +77,14 @@ class Window:
             fields = self._join.current(source, time, now)
         elif not is_news:
             return []
-        time = now if time is None else time
         return self._finish(Row(reading.source, reading.id, time, fields, reading.label), source)
 
     def tick(self, now: float) -> list[Row]:
         """Return the timer rows that are due."""
         if not self.needs_ticks:
             return []
-        return [row for name, each in self._sources.items() for row in self._beat(name, each, now)]
+        live = (each for each in self._sources.items() if each[1].clock_offset_s > -_HISTORY_S)
+        return [row for name, source in live for row in self._beat(name, source, now)]
 
     def describe(self) -> dict[str, Any]:
         state = self._state
@@ -158,7 +160,7 @@ class Window:
         """Let a reading's own time drive the timer too, so that a backlog gives its rows."""
         rows = []
         if is_news:
-            source.clock_offset_s = None if reading.time is None else reading.time - now
+            source.clock_offset_s = 0.0 if reading.time is None else reading.time - now
             rows = self._beat(reading.source, source, now)
             source.label = reading.label or source.label
         self._join.hold(fields, reading, source, now)
@@ -168,7 +170,7 @@ class Window:
         """Make the row of the latest beat. Missed ones are not made up: clocks can jump."""
         every_s = self._settings.every_s
         assert every_s is not None
-        clock = round(now + (source.clock_offset_s or 0.0), 3)
+        clock = round(now + source.clock_offset_s, 3)
         time = (math.ceil(clock / every_s) - 1) * every_s
         last = source.last_beat
         if last is not None and last - max(every_s, _CLOCK_STEP_S) <= time <= last:
@@ -176,7 +178,7 @@ class Window:
         source.last_beat = time
         if last is None or time < last:
             return []
-        fields = self._join.current(source, None if source.clock_offset_s is None else time, now)
+        fields = self._join.current(source, time, now)
         label, source.label = source.label, None
         row = Row(name, f"t{time:.0f}", float(time), fields, label)
         return self._finish(row, source) if fields else []
