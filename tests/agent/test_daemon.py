@@ -14,6 +14,8 @@ from support import plant
 from support.broker import Broker, Peer, wait_until
 from support.daemon import DATA, INPUTS, LABEL, Daemon, redpso
 
+from redpso.agent.engine import open_engine
+
 
 def send_all(peer, messages):
     for topic, payload in messages:
@@ -64,8 +66,6 @@ def test_stopping_in_mid_stream_changes_no_prediction(broker, peer, daemon, tmp_
     daemon.start()
     daemon.wait_for(lambda status: status["labels_learned"] == 2500)
     daemon.stop()
-
-    from redpso.agent.engine import open_engine
 
     with open_engine(plant.config(tmp_path / "unbroken"), publishes=False) as engine:
         expected = engine.handle([plant.message(*each) for each in messages]).predictions

@@ -74,6 +74,9 @@ class Peer:
         self.client = Client(CallbackAPIVersion.VERSION2, name, clean_session=not name)
         self.client.reconnect_delay_set(0.05, 0.2)
         self.client.on_connect = lambda client, *_: client.subscribe(topic, 1)
+        self.client.on_socket_open = lambda _client, _data, connection: connection.setsockopt(
+            socket.IPPROTO_TCP, socket.TCP_NODELAY, 1
+        )
         self.client.on_subscribe = lambda *_: subscribed.append(True)
         self.client.on_message = lambda _client, _data, message: self.messages.append(
             (message.topic, message.payload)

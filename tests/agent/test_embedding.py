@@ -1,0 +1,84 @@
+"""`Agent` on a host's event loop."""
+
+import asyncio
+import logging
+import signal
+from itertools import chain
+from pathlib import Path
+
+import pytest
+from support import plant
+from support.daemon import DATA, LABEL
+
+from redpso.agent import Agent, UserError, readers
+
+
+def test_it_works_without_a_broker_and_leaves_the_host_alone(tmp_path):
+    def hosts_own():
+        handlers = [signal.getsignal(n) for n in (signal.SIGTERM, signal.SIGHUP)]
+        return handlers, logging.getLogger().handlers[:], logging.getLogger("redpso").handlers[:]
+
+    async def host():
+        before = hosts_own()
+        async with Agent(plant.config(tmp_path / ("long" * 40))) as agent:
+            answers = [await agent.feed(*each) for each in plant.traffic(50, delay=5)]
+            reader = agent.predictions()
+            read = [await anext(reader)]
+            assert hosts_own() == before
+            assert await agent.checkpoint() == 1
+        assert read + [each async for each in reader] == list(chain(*answers))
+        assert len(asyncio.all_tasks()) == 1
+        with pytest.raises(UserError, match="not running"):
+            await agent.status()
+        async with agent:
+            return await agent.status()
+
+    assert asyncio.run(host())["labels_learned"] == 50
+
+
+def test_an_error_in_the_host_loses_nothing(tmp_path):
+    async def host():
+        with pytest.raises(ZeroDivisionError):
+            async with Agent(plant.config(tmp_path)) as agent:
+                await agent.feed(DATA, {"id": 1, "a": 1})
+                raise ZeroDivisionError
+        async with agent:
+            await agent.feed(LABEL, '{"id": 1, "label": "ok"}')
+            return await agent.status()
+
+    assert asyncio.run(host())["labels_learned"] == 1
+
+
+def test_a_slow_reader_misses_no_prediction(peer, daemon, monkeypatch):
+    monkeypatch.setattr(readers, "UNREAD_MAX", 10)
+
+    async def host():
+        ids = []
+        async with Agent.from_file(daemon.config) as agent, asyncio.timeout(60):
+            for reading, _ in plant.rows(700):
+                peer.send(DATA, reading)
+            async for prediction in agent.predictions():
+                await asyncio.sleep(0.001)
+                ids.append(prediction.id)
+                if len(ids) == 700:
+                    return ids
+        return None
+
+    assert asyncio.run(host()) == [f"r0-{number}" for number in range(700)]
+
+
+def test_an_idle_agent_writes_nothing(peer, tmp_path, broker):
+    async def host():
+        tables = {"mqtt": {"url": broker.url}, "store": {"commit_interval_s": 0.05}}
+        async with Agent(plant.config(tmp_path / "state", **tables)) as agent:
+            await agent.feed(DATA, {"id": 1, "a": 1})
+            await agent.checkpoint()
+            await asyncio.sleep(0.5)
+            before = written(tmp_path / "state")
+            await asyncio.sleep(1.2)
+            assert written(tmp_path / "state") == before
+
+    def written(folder: Path):
+        return {path: path.stat().st_mtime_ns for path in folder.rglob("*")}
+
+    asyncio.run(host())

@@ -1,0 +1,212 @@
+"""How labels find their rows, and how long rows wait."""
+
+import random
+import time
+from itertools import pairwise
+
+import pytest
+from support import plant
+from support.daemon import DATA, LABEL
+
+from redpso.agent.commands import execute
+from redpso.agent.engine import open_engine
+from redpso.agent.status import engine_status
+
+DAY_S = 86_400
+
+
+@pytest.fixture
+def engine(tmp_path):
+    with open_engine(plant.config(tmp_path), publishes=False) as opened:
+        yield opened
+
+
+@pytest.fixture
+def pass_time(monkeypatch):
+    real, skipped = time.monotonic, []
+    monkeypatch.setattr(time, "monotonic", lambda: real() + sum(skipped))
+    return skipped.append
+
+
+def send(engine, topic, payload, **more):
+    return engine.handle([plant.message(topic, payload, **more)]).predictions
+
+
+def settle(engine):
+    """Commit, and do all the work that can wait."""
+    more = True
+    while more:
+        engine.catch_up(plant.START)
+        engine.commit().result()
+        _, more = engine.catch_up(plant.START)
+
+
+def counted(engine, *names):
+    return [engine.store.totals[name] for name in names]
+
+
+def stored(engine):
+    return engine.store.matcher.waiting.stored.after(0, 10**9)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_each_row_is_learned_once_however_its_labels_come(tmp_path, seed):
+    rng = random.Random(seed)
+    messages = plant.traffic(200, delay=0, seed=seed)
+    messages += rng.sample(messages, 150)  # Readings and labels that are sent twice.
+    rng.shuffle(messages)
+    corrections = [(LABEL, {"id": f"r{seed}-{number}", "label": "other"}) for number in range(9)]
+    for part in (messages[:170], messages[170:390], messages[390:], corrections):
+        with open_engine(plant.config(tmp_path), publishes=False) as engine:
+            engine.handle([plant.message(*each) for each in part])
+    assert counted(engine, "predictions", "labels_learned", "labels_corrected") == [200, 200, 9]
+    assert sum(counted(engine, "duplicates", "labels_repeated")) == 150
+    assert "other" not in engine.pipeline.learner.classes
+
+
+def test_a_label_is_scored_against_the_prediction_made_at_the_time(engine):
+    rows = plant.rows(600)
+    engine.handle([plant.message(*each) for each in plant.traffic(5, delay=0, seed=1)])
+    before = engine_status(engine, 0)
+    answers = send(engine, DATA, [reading for reading, _ in rows])
+    engine.commit("to disk")
+    send(engine, LABEL, [{"id": reading["id"], "label": label} for reading, label in rows])
+    right = sum(answer.label == label for answer, (_, label) in zip(answers, rows, strict=True))
+    accuracy = engine_status(engine, 0)["accuracy"]
+    assert accuracy == pytest.approx((right + 5 * before["accuracy"]) / 605, abs=1e-3)
+
+
+@pytest.mark.parametrize("on_disk", [False, True])
+def test_an_id_belongs_to_its_source_and_its_newest_row(engine, on_disk):
+    send(engine, DATA, {"id": 7, "old": 1})
+    assert send(engine, DATA, {"id": "7", "old": 1}) == []
+    send(engine, DATA, {"id": 7.0, "new": 1})
+    send(engine, "pumps/p2/data", {"id": 7, "neighbour": 1})
+    engine.commit("to disk" if on_disk else None)
+    send(engine, LABEL, [{"id": "7", "label": "ok"}, {"id": 7, "label": "ok"}])
+    engine.commit("to disk")
+    assert [list(row.fields) for row in stored(engine)] == [["old"], ["neighbour"]]
+
+
+def test_nothing_is_answered_until_two_classes_are_known(engine):
+    assert "no reading" in engine_status(engine, 0)["learning"]["why_not"]
+    send(engine, DATA, {"id": 1, "a": 1})
+    send(engine, LABEL, {"id": 99, "label": "ok"})
+    assert "match no row" in engine_status(engine, 0)["learning"]["why_not"]
+    send(engine, LABEL, {"id": 1, "label": "ok"})
+    [answer] = send(engine, DATA, {"id": 2, "a": 1})
+    assert (answer.label, answer.confidence) == (None, None)
+    assert answer.reason == engine_status(engine, 0)["learning"]["why_not"]
+    send(engine, LABEL, {"id": 2, "label": "fault"})
+    assert send(engine, DATA, {"id": 3, "a": 1})[0].label is not None
+    assert send(engine, DATA, {"id": 4, "a": None})[0].reason == "the row has no values"
+
+
+def test_a_range_covers_memory_disk_and_rows_still_to_come(engine):
+    readings = [reading for reading, _ in plant.rows(100)]
+    send(engine, DATA, readings[:30])
+    send(engine, "pumps/p2/data", readings)
+    engine.commit("to disk")
+    send(engine, DATA, readings[30:60])
+    span = {"from": plant.START + 10, "to": plant.START + 70, "label": "bearing"}
+    send(engine, LABEL, span)
+    assert counted(engine, "labels_learned") == [50]
+    send(engine, DATA, readings[60:])
+    send(engine, LABEL, [span, {**span, "label": "leak"}, {"id": "r0-20", "label": "bearing"}])
+    assert counted(engine, "labels_learned", "labels_repeated", "labels_corrected") == [60, 2, 1]
+
+
+def test_a_long_range_is_thinned_evenly_and_leaves_nothing_behind(engine):
+    readings = [reading for reading, _ in plant.rows(12_000)]
+    send(engine, DATA, readings[:9_000])
+    engine.commit("to disk")
+    send(engine, DATA, readings[9_000:])
+    span = "p1", plant.START + 1_000, plant.START + 11_000
+    lessons = engine.store.matcher.label_range(*span, "bearing")
+    times = [lesson.row.time for lesson in lessons]
+    assert len(times) == 2_000
+    assert max(b - a for a, b in pairwise(times)) <= 10
+    assert times[-1] - times[0] > 9_980
+    assert engine.store.matcher.label_range(*span, "bearing") == []
+    engine.commit("to disk")
+    settle(engine)
+    assert engine.store.database.read("SELECT count(*) FROM waiting") == [(2_000,)]
+
+
+def test_rows_expire_by_running_time_and_not_by_the_wall_clock(tmp_path, pass_time, monkeypatch):
+    settings = plant.config(tmp_path, labels={"keep_days": 5})
+    with open_engine(settings, publishes=False) as engine:
+        send(engine, DATA, {"id": "old", "a": 1})
+    real_time = time.time
+    monkeypatch.setattr(time, "time", lambda: real_time() + 14 * DAY_S)
+    with open_engine(settings, publishes=False) as engine:
+        settle(engine)
+        assert counted(engine, "rows_expired") == [0]
+        pass_time(3 * DAY_S)
+        send(engine, DATA, {"id": "young", "a": 1})
+        pass_time(2 * DAY_S)
+        settle(engine)
+        send(engine, LABEL, [{"id": name, "label": "ok"} for name in ("old", "young")])
+        assert counted(engine, "rows_expired", "labels_unmatched", "labels_learned") == [1, 1, 1]
+
+
+def test_at_the_size_limit_old_rows_are_thinned_evenly_per_source(tmp_path):
+    with open_engine(plant.config(tmp_path, labels={"keep_mb": 1}), publishes=False) as engine:
+        readings = [reading for reading, _ in plant.rows(8_000)]
+        for start in range(0, 8_000, 100):
+            send(engine, DATA, readings[start : start + 100])
+            send(engine, "pumps/slow/data", readings[start : start + 100 : 10])
+        engine.commit("to disk")
+        settle(engine)
+        rows, store = stored(engine), engine.store
+        assert store.database.used_bytes() - store.journal.end <= 2**20
+    assert len(rows) + counted(engine, "rows_thinned")[0] == 8_800
+    assert 3_000 < len(rows) < 8_000
+    assert sum(row.source == "slow" for row in rows) == pytest.approx(len(rows) / 11, rel=0.1)
+    assert min(row.time for row in rows) < plant.START + 100
+
+
+def test_the_default_class_keeps_away_from_faults(tmp_path, pass_time):
+    rule = {"default_class": "healthy", "default_after_days": 2, "default_margin_s": 50}
+    with open_engine(plant.config(tmp_path, labels=rule), publishes=False) as engine:
+        send(engine, DATA, [reading for reading, _ in plant.rows(1_000)])
+        send(engine, LABEL, {"from": plant.START + 100, "to": plant.START + 200, "label": "worn"})
+        send(engine, LABEL, {"id": "r0-700", "label": "leak"})
+        pass_time(DAY_S)
+        settle(engine)
+        assert counted(engine, "labels_by_default") == [0]
+        pass_time(2 * DAY_S)
+        settle(engine)
+        spared = {row.time - plant.START for row in stored(engine)}
+    assert spared == {*range(51, 100), *range(200, 250), *range(651, 750)} - {700}
+    assert counted(engine, "labels_learned") == [1_000 - len(spared)]
+
+
+@pytest.mark.parametrize("discard", [False, True])
+def test_labels_that_are_put_off_survive_a_restart(tmp_path, discard):
+    with open_engine(plant.config(tmp_path), publishes=False) as engine:
+        execute(engine, {"command": "learning", "paused": True})
+        engine.handle([plant.message(*each) for each in plant.traffic(500, delay=0)])
+    with open_engine(plant.config(tmp_path), publishes=False) as engine:
+        settle(engine)
+        assert counted(engine, "predictions", "labels_learned") == [500, 0]
+        execute(engine, {"command": "learning", "paused": False, "discard": discard})
+        settle(engine)
+    expected = [0, 500] if discard else [500, 0]
+    assert counted(engine, "labels_learned", "labels_discarded") == expected
+
+
+def test_a_change_of_config_keeps_the_model_unless_it_names_another(tmp_path):
+    with open_engine(plant.config(tmp_path), publishes=False) as engine:
+        engine.handle([plant.message(*each) for each in plant.traffic(600, delay=0)])
+    features = [{"stats": ["mean"], "rows": 5}]
+    with open_engine(plant.config(tmp_path, window={"features": features}), publishes=False) as one:
+        rows = plant.rows(200, seed=1)
+        answers = send(one, DATA, [reading for reading, _ in rows])
+    assert sum(a.label == label for a, (_, label) in zip(answers, rows, strict=True)) > 160
+    with open_engine(plant.config(tmp_path, model={"variant": "red1"}), publishes=False) as other:
+        assert (other.pipeline.learner.variant, other.pipeline.learner.learned) == ("red1", 0)
+        assert (other.recorder.newest.labels_learned, other.recorder.newest.requested) == (
+            600,
+            True,
+        )

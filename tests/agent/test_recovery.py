@@ -1,0 +1,199 @@
+"""Crashes, damaged files and full disks."""
+
+import os
+import random
+import resource
+import shutil
+import sqlite3
+from contextlib import closing
+
+import msgpack
+import pytest
+from msgspec.structs import replace
+from support import plant
+from support.daemon import DATA, LABEL, Daemon
+from support.ordeal import ordeal
+
+from redpso.agent.engine import open_engine
+from redpso.agent.errors import UserError
+from redpso.state.checkpoints import Checkpoints
+
+
+def packets(count, delay, seed=0):
+    traffic = plant.traffic(count, delay, seed)
+    return [plant.message(*each, packet_id=number) for number, each in enumerate(traffic, 1)]
+
+
+def fingerprint(engine):
+    totals = engine.store.totals
+    counts = [totals[name] for name in ("readings", "predictions", "labels_learned", "blocks")]
+    return counts, msgpack.packb(engine.pipeline.learner.snapshot())
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_where_batches_are_cut_changes_nothing(tmp_path, seed):
+    messages, rng = packets(1200, delay=[0, 7, 300][seed]), random.Random(seed)
+    with open_engine(plant.config(tmp_path / "whole"), publishes=False) as engine:
+        whole = engine.handle(messages).predictions, fingerprint(engine)
+    with open_engine(plant.config(tmp_path / "cut"), publishes=False) as engine:
+        predictions = []
+        while messages:
+            size = rng.choice([1, 1, 2, 17, 100])
+            predictions += engine.handle(messages[:size]).predictions
+            messages = messages[size:]
+            if rng.random() < 0.05:
+                engine.commit(rng.choice([None, "test"]))
+        assert (predictions, fingerprint(engine)) == whole
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_crash_at_any_write_loses_nothing_and_learns_nothing_twice(tmp_path, seed, monkeypatch):
+    """The state directory is copied at each write, as a kill would leave it."""
+    rng, live = random.Random(seed), tmp_path / "live"
+    messages = packets(150, delay=40, seed=seed)
+    crashes, acknowledged, heard = [], 0, set()
+
+    def crash(*_):
+        copy = shutil.copytree(live, tmp_path / f"crash-{len(crashes)}")
+        crashes.append((copy, acknowledged, set(heard)))
+
+    def after_crash(real):
+        return lambda *arguments: (crash(), real(*arguments), crash())
+
+    with open_engine(plant.config(live), publishes=True) as engine, monkeypatch.context() as patch:
+        patch.setattr(os, "fsync", after_crash(os.fsync))
+        engine.store.database._connection.set_trace_callback(
+            lambda sql: sql.startswith(("SELECT", "--")) or crash()
+        )
+        for start in range(0, len(messages), 60):
+            outgoing = engine.handle(messages[start : start + 60]).outgoing
+            if start < 200:  # Later, the broker confirms nothing.
+                heard |= {message.payload for message in outgoing}
+                engine.store.outbox.confirmed = outgoing[-1].number
+            assert engine.commit("test" if start == 60 or rng.random() < 0.2 else None).result()
+            crash()
+            acknowledged = start + 60
+        engine.store.database._connection.set_trace_callback(None)
+        expected = fingerprint(engine)
+
+    assert len(crashes) > 40
+    for folder, acknowledged, heard in crashes:
+        again = [replace(message, dup=True) for message in messages[acknowledged:]]
+        with open_engine(plant.config(folder), publishes=True) as engine:
+            outgoing = engine.store.outbox.left_over() + engine.handle(again).outgoing
+            assert fingerprint(engine) == expected, folder
+        answers = heard | {message.payload for message in outgoing}
+        assert len([answer for answer in answers if b"probabilities" in answer]) == 150, folder
+
+
+def test_a_row_without_an_id_keeps_the_one_it_was_given_before_a_crash(tmp_path):
+    same = [plant.message(DATA, {"a": 1}, packet_id=number) for number in range(1, 7)]
+    with open_engine(plant.config(tmp_path / "live"), publishes=False) as engine:
+        engine.handle(same[:3])
+        engine.commit().result()
+        before = [each.id for each in engine.handle(same[3:]).predictions]
+        shutil.copytree(tmp_path / "live", tmp_path / "crashed")
+    again = [replace(message, dup=True, arrived=plant.START) for message in same]
+    with open_engine(plant.config(tmp_path / "crashed"), publishes=False) as engine:
+        assert [each.id for each in engine.handle(again).predictions] == before
+    assert len(set(before)) == 3
+
+
+def test_a_crash_is_replayed_under_the_config_of_its_time(tmp_path):
+    messages = packets(100, delay=30)
+    with open_engine(plant.config(tmp_path / "live"), publishes=False) as engine:
+        engine.handle(messages[:120])
+        engine.commit().result()
+        shutil.copytree(tmp_path / "live", tmp_path / "crashed")
+    results = []
+    for folder in ("live", "crashed"):
+        changed = plant.config(tmp_path / folder, window={"gate": "a > 0"})
+        with open_engine(changed, publishes=False) as engine:
+            results.append((engine.handle(messages[120:]).predictions, fingerprint(engine)))
+    assert results[0] == results[1]
+
+
+def stored_in_three_runs(folder):
+    messages = packets(300, delay=50)
+    for start in (0, 200, 400):
+        with open_engine(plant.config(folder), publishes=False) as engine:
+            engine.handle(messages[start : start + 200])
+            expected = fingerprint(engine)
+    return expected
+
+
+def flip_a_bit(data):
+    return data[:500] + bytes([data[500] ^ 4]) + data[501:]
+
+
+@pytest.mark.parametrize("damage", [lambda _: b"", lambda data: data[:-9], flip_a_bit])
+@pytest.mark.parametrize("seqs", [[3], [1, 2, 3]])
+def test_damaged_checkpoints_lose_nothing(tmp_path, damage, seqs):
+    expected = stored_in_three_runs(tmp_path)
+    for path in map(Checkpoints(tmp_path).path, seqs):
+        path.write_bytes(damage(path.read_bytes()))
+    with open_engine(plant.config(tmp_path), publishes=False) as engine:
+        assert fingerprint(engine) == expected
+        assert "checkpoint 3" in engine.troubles[0]
+
+
+def test_a_damaged_database_is_set_aside_and_the_model_kept(tmp_path):
+    expected = stored_in_three_runs(tmp_path)
+    (tmp_path / "store.sqlite").write_bytes(b"not a database" * 1000)
+    with open_engine(plant.config(tmp_path), publishes=False) as engine:
+        assert fingerprint(engine) == expected
+        assert "set aside" in engine.troubles[0]
+    assert (tmp_path / "damaged.sqlite").exists()
+
+
+@pytest.mark.parametrize("newer", ["checkpoint", "database"])
+def test_state_from_a_later_version_is_refused_untouched(tmp_path, newer):
+    stored_in_three_runs(tmp_path)
+    if newer == "database":
+        with closing(sqlite3.connect(tmp_path / "store.sqlite")) as database:
+            database.execute("PRAGMA user_version = 99")
+    else:
+        path = Checkpoints(tmp_path).path(3)
+        path.write_bytes(msgpack.packb({**msgpack.unpackb(path.read_bytes()), "version": 99}))
+
+    def files():
+        return {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
+
+    before = files()
+    with (
+        pytest.raises(UserError, match="format version 99"),
+        open_engine(plant.config(tmp_path), publishes=False),
+    ):
+        pass
+    assert files() == before
+
+
+def test_it_keeps_predicting_on_a_full_disk_and_then_catches_up(broker, peer, tmp_path):
+    readings = plant.rows(400)
+    more = '[model]\nmode = "red-pso"\n[store]\ncommit_interval_s = 0.1'
+    with Daemon(tmp_path / "agent", broker.url, mqtt="window = 20", more=more) as daemon:
+        daemon.start()
+        peer.send(DATA, [reading for reading, _ in readings[:100]])
+        daemon.wait_for(lambda status: status["predictions"] == 100)
+        daemon.command("checkpoint", "save")  # These rows now wait on disk.
+        unlimited = resource.prlimit(daemon.process.pid, resource.RLIMIT_FSIZE)
+        resource.prlimit(daemon.process.pid, resource.RLIMIT_FSIZE, (0, unlimited[1]))
+        for reading, _ in readings[100:]:
+            peer.send(DATA, reading)
+        peer.send(LABEL, [{"id": reading["id"], "label": label} for reading, label in readings])
+        status = daemon.wait_for(lambda status: status["labels_learned"] == 300)
+        assert status["predictions"] == 400
+        assert "disk has failed" in status["warnings"][0]
+        resource.prlimit(daemon.process.pid, resource.RLIMIT_FSIZE, unlimited)
+        daemon.wait_for(lambda status: status["labels_learned"] == 400)
+        daemon.command("learning", "resume")  # Any command commits.
+        daemon.kill()
+        daemon.start()
+        status = daemon.status()
+    assert (status["predictions"], status["model"]["learned"], status["dropped"]) == (400, 400, 0)
+
+
+@pytest.mark.parametrize("with_ids", [True, False])
+def test_kills_and_broker_restarts_lose_nothing(mosquitto, tmp_path, with_ids):
+    result = ordeal(tmp_path, readings=3_000, kills=4, restarts=1, with_ids=with_ids, seed=1)
+    assert result == {"unanswered": 0, "with_two_ids": 0, "predictions": 3_000, "learned": 3_000}
