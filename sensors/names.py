@@ -17,8 +17,9 @@ _COUNTING = {
 }
 _MEASURING = {
     *("temp", "temperature", "thermocouple", "wear", "pressure", "level", "humidity", "co"),
-    *("price", "rate", "per", "power", "current", "voltage", "speed", "rms", "vibration"),
+    *("power", "current", "voltage", "speed", "rms", "vibration"),
 }
+_RATIOS = {"price", "rate", "per"}
 
 
 def matcher(patterns: Iterable[str]) -> Callable[[str], object]:
@@ -42,6 +43,8 @@ def suggests_counter(name: str) -> bool:
 def suggests_measurement(name: str) -> bool:
     """Tell whether `name` is that of a quantity which may rise for long and still matter."""
     words = _last_words(name)
+    if not _RATIOS.isdisjoint(words):
+        return True
     return not _MEASURING.isdisjoint(words) and {"counter", "kwh", "energy"}.isdisjoint(words)
 
 
