@@ -1,33 +1,44 @@
 """Rebuild the figures of docs/monitoring.md.
 
-python benchmarks/monitoring.py STREAMS_FOLDER [novelty] [quiet] [drift] [budget] [speed]
+python benchmarks/monitoring.py STREAMS_FOLDER [novelty] [quiet] [drift] [budget] [speed] [overhead]
 """
 
 import argparse
+import gc
 import time
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from itertools import pairwise, product
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
+from msgspec import json
 from scipy.signal import lfilter
 from sklearn.metrics import roc_auc_score
 
+from redpso.agent import events
+from redpso.agent.config import parse_config
+from redpso.agent.engine import Engine, open_engine
 from redpso.agent.evaluating import stream_of
+from redpso.agent.inputs import Message
 from redpso.agent.monitoring.monitor import Monitor, warm_up
 from redpso.agent.monitoring.settings import MonitorSettings
 from redpso.agent.outputs import Notice, Prediction
+from redpso.model import learner
 from redpso.model.evaluation.prequential import Evaluation
 from redpso.model.evaluation.strategies import STRATEGIES
 from redpso.model.learner import BlockReport, Learner, Steps
 from redpso.model.variants import DEFAULT_VARIANT
-from redpso.sensors.files import Choices, read_table
+from redpso.sensors.files import read_table
+from redpso.sensors.records import Reading
 from redpso.state.records import Lesson, WaitingRow
 
 START = datetime(2026, 1, 1, tzinfo=UTC)
 SEEDS = range(5)
+TURN_ROWS = 500
 SHARES = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5)
 REAL_STREAMS = (
     "electricity",
@@ -185,24 +196,23 @@ def drift(folder: Path) -> None:
     for rule, delay in product(RULES, (0, 1_000)):
         runs = [drift_rows(rule, CHANGE_ROW + 3_000, CHANGE_ROW, seed, delay) for seed in range(10)]
         by_errors, by_types = (
-            [min(found) for events in signal if (found := _soon_after(events))]
+            [min(found) for rows in signal if (found := _soon_after(rows))]
             for signal in zip(*runs, strict=True)
         )
         median = f"{np.median(by_errors):.0f}" if by_errors else "-"
         print(f"| {rule} | {delay:,} | {len(by_errors)} | {median} | {len(by_types)} |")
     steady = [drift_rows("The classes swap", 100_000, 100_000, seed, 0) for seed in SEEDS]
-    by_errors, by_types = zip(*(map(len, events) for events in steady), strict=True)
+    by_errors, by_types = zip(*(map(len, run) for run in steady), strict=True)
     print(f"Events in 100,000 steady rows: errors {by_errors}, types {by_types}")
 
 
-def _soon_after(events: list[int]) -> list[int]:
-    return [row + 1 - CHANGE_ROW for row in events if 0 <= row - CHANGE_ROW < 2_000]
+def _soon_after(rows: list[int]) -> list[int]:
+    return [row + 1 - CHANGE_ROW for row in rows if 0 <= row - CHANGE_ROW < 2_000]
 
 
 def budget(folder: Path) -> None:
     evaluations = [
-        Evaluation(stream_of(name, read_table(folder / f"{name}.csv.gz", Choices())))
-        for name in REAL_STREAMS
+        Evaluation(stream_of(name, read_table(folder / f"{name}.csv.gz"))) for name in REAL_STREAMS
     ]
     print("| Budget |", " | ".join(STRATEGIES), "|")
     for share in SHARES:
@@ -244,13 +254,61 @@ def speed(folder: Path) -> None:
         print(f"| {width} | {sources:,} | {batch} | {min(runs_s) / len(rows) * 1e6:.1f} |")
 
 
+def overhead(folder: Path) -> None:
+    """Time the pipeline, and the engine around it, with and without the monitor."""
+    stream = stream_of("electricity", read_table(folder / "electricity.csv.gz"))
+    times = [START.timestamp() + row / 1_000 for row in range(len(stream))]
+    labels = [stream.classes[label] for label in stream.labels]
+    readings = [Reading("default", str(row), None, stream.row(row)) for row in range(len(stream))]
+    messages = [
+        Message(topic, json.encode({"id": reading.id, **body}), now)
+        for reading, label, now in zip(readings, labels, times, strict=True)
+        for topic, body in (("data", reading.fields), ("label", {"label": label}))
+    ]
+
+    def through_pipeline(engine: Engine, start: int, end: int) -> None:
+        for row in range(start, end):
+            ((waiting, _),) = engine.pipeline.feed(events.Arrived(times[row], [readings[row]]))
+            engine.pipeline.feed(events.Taught(times[row], [Lesson(waiting, labels[row])]))
+        engine.pipeline.flush()
+
+    def through_engine(engine: Engine, start: int, end: int) -> None:
+        engine.handle(messages[2 * start : 2 * end])
+
+    print("| Part | Batch | Microseconds a row, without | With | Added |")
+    rows = len(stream) // TURN_ROWS * TURN_ROWS
+    for work, batch in product((through_pipeline, through_engine), (100, 1)):
+        costs_us = [0.0, 0.0]
+        with new_engine() as bare, new_engine() as full:
+            bare.pipeline.monitor.observe = bare.pipeline.monitor.score = lambda *_: []
+            gc.freeze()  # Or a collection walks this benchmark's own inputs.
+            # They take turns, so that both meet the same load on the machine.
+            for turn, (at, engine) in product(range(0, rows, TURN_ROWS), enumerate((bare, full))):
+                began = time.thread_time()
+                for start in range(turn, turn + TURN_ROWS, batch):
+                    work(engine, start, start + batch)
+                costs_us[at] += (time.thread_time() - began) * 1e6 / rows
+        costs = " | ".join(f"{cost:.1f}" for cost in costs_us)
+        print(f"| {work.__name__} | {batch} | {costs} | {costs_us[1] / costs_us[0] - 1:.0%} |")
+
+
+@contextmanager
+def new_engine() -> Iterator[Engine]:
+    topics = {"inputs": [{"topic": "data", "id": "id"}], "labels": {"topic": "label"}}
+    with TemporaryDirectory() as state_dir:
+        config = parse_config({"name": "benchmark", "state_dir": state_dir, **topics})
+        with open_engine(config, publishes=False) as engine:
+            yield engine
+
+
 if __name__ == "__main__":
-    sections = {section.__name__: section for section in (novelty, quiet, drift, budget, speed)}
+    sections = {each.__name__: each for each in (novelty, quiet, drift, budget, speed, overhead)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("sections", nargs="*", help=f"Of {', '.join(sections)}. Default: all.")
     arguments = parser.parse_args()
     warm_up()
+    learner.warm_up()
     for chosen in arguments.sections or sections:
         print(f"\n## {chosen}")
         sections[chosen](arguments.folder)

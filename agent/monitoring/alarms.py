@@ -80,7 +80,8 @@ class Alarms:
         changes = []
         settings, classes = self._settings, self.classes
         on_novelty = settings.on_novelty if settings.novelty else math.inf
-        for row, prediction in zip(rows, predictions, strict=True):
+        for at, row in enumerate(rows):
+            prediction = predictions[at]
             watch = self.watches.get(row.source) or self._add(row.source)
             if watch is None:
                 self.unwatched += 1

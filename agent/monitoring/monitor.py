@@ -80,13 +80,13 @@ class Monitor:
         self._alarms.hear(source, now)
 
     def _score_novelty(self, rows: list[WaitingRow], predictions: list[Prediction]) -> list[Notice]:
-        scores, novel, moved = self._novelty.score(rows)
-        for prediction, score in zip(predictions, scores, strict=True):
-            prediction.novelty = score
-        for at, fields in novel.items():
+        findings = self._novelty.score(rows)
+        for at, score in enumerate(findings.scores):
+            predictions[at].novelty = score
+        for at, fields in findings.novel.items():
             predictions[at].novel_fields = fields
         notices = []
-        for at, fields in moved.items():
+        for at, fields in findings.moved.items():
             row = rows[at]
             if self._settings.drift.inputs and not is_old(row):
                 text = f"{', '.join(fields)} moved to a new level"

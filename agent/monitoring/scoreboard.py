@@ -81,13 +81,12 @@ class Scoreboard(Struct):
         """Count `lessons`, and return the tallies of the rounds that they complete."""
         completed = []
         pairs, delays_s, streaks = self.pairs, self.delays_s, self.streaks
-        for lesson, arrival in zip(lessons, arrivals, strict=True):
-            row, label = lesson.row, lesson.label
+        for at, lesson in enumerate(lessons):
+            row, label, arrival = lesson.row, lesson.label, arrivals[at]
             pairs.append((label, row.predicted or NO_ANSWER))
             delays_s.append(arrival - row.arrived)
             if streak := streaks.get(row.source):
-                self.repeats += streak.known_at(row.arrived) == label
-                streak.add(lesson, arrival)
+                self.repeats += streak.add(lesson, arrival)
             elif len(streaks) < SOURCES_MAX:
                 streaks[row.source] = Streak([(arrival, label)], row.time, row.time)
             if len(pairs) == ROUND_LABELS:

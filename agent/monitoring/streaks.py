@@ -30,22 +30,24 @@ class Streak(Struct):
     def label(self) -> str:
         return self.changes[-1][1]
 
-    def known_at(self, time: float) -> str | None:
-        """Return the newest label that had come by `time`."""
-        arrival, label = self.changes[-1]
-        if arrival <= time:
-            return label
+    def add(self, lesson: Lesson, arrival: float) -> bool:
+        """Return whether the label is the newest one that had come when its row did."""
+        since, label = self.changes[-1]
+        row = lesson.row
+        known = label if since <= row.arrived else self._known_at(row.arrived)
+        if lesson.label != label:
+            self._change(lesson, arrival)
+        elif not lesson.from_range:  # A range is meant to be long.
+            self.end = row.time
+        return lesson.label == known
+
+    def _known_at(self, time: float) -> str | None:
         if count := bisect_right(self.changes, time, key=_ARRIVAL):
             return self.changes[count - 1][1]
         return self.changes[0][1] if len(self.changes) == CHANGES_MAX else None
 
-    def add(self, lesson: Lesson, arrival: float) -> None:
-        label = self.changes[-1][1]
-        if lesson.label == label:
-            if not lesson.from_range:  # A range is meant to be long.
-                self.end = lesson.row.time
-            return
-        held_s, longest_s = self.end - self.start, self.longest_s
+    def _change(self, lesson: Lesson, arrival: float) -> None:
+        label, held_s, longest_s = self.label, self.end - self.start, self.longest_s
         if held_s > longest_s.get(label, 0) and (
             label in longest_s or len(longest_s) < STUCK_CLASSES_MAX
         ):

@@ -43,6 +43,7 @@ SERIES = _floats(
 TREND = _floats("time", "rows", "total", "stretches", "last", "before_last", "low", "high")
 
 VALUE_MAX = 1e100
+SCORE_SCALE = 100_000
 NAMED_FIELDS = 3
 NO_FIELD = -1
 
@@ -56,6 +57,7 @@ EPISODE_DISTANCE = 2.8
 ALARM_DISTANCE = 3.3  # Scores 0.8.
 SPIKE_DISTANCE_MAX = 3.1
 NAMING_DISTANCE = 1.4
+NAMING_SCORE = 0.5
 STEPS_WEIGHT = 0.7  # Steps have heavier tails than values.
 CALM_ROWS = 30
 STEP_MAX_S = 3_600.0  # An outage or a clock that jumps is not time observed.
@@ -200,23 +202,24 @@ def _rank(distances: NDArray[np.float64], fields: NDArray[np.int64], far: float,
 
 @kernel_in_place
 def score_rows(
-    packed: NDArray[np.float64],
     series: NDArray[np.void],
     trends: NDArray[np.void],
     rules: tuple[int, float, int],
+    rows: int,
+    packed: NDArray[np.float64],
     scores: NDArray[np.float64],
     named: NDArray[np.int64],
     distances: NDArray[np.float64],
 ) -> int:
-    """Score and learn each row of `packed`, and return how many rows saw a field move.
+    """Score and learn each row of `packed`, and return how many rows name a field.
 
     A packed row is: n, n indices into `series` (SERIES[fields, 2]) and `trends` (TREND[fields]),
-    its time, n values. NaN and NO_FIELD are passed over. `named` (int64[rows, 2, NAMED_FIELDS])
-    gets each row's most novel fields and those that moved, padded with NO_FIELD. `distances`
-    (float64[NAMED_FIELDS]) is room to work in.
+    its time, n values. NaN and NO_FIELD are passed over. `scores` gets whole numbers up to
+    SCORE_SCALE. `named` (int64[rows, 2, NAMED_FIELDS]) gets each row's most novel fields and those
+    that moved, ended by NO_FIELD. `distances` (float64[NAMED_FIELDS]) is room to work in.
     """
-    start = rows_moved = 0
-    for row in range(len(scores)):
+    start = naming_rows = 0
+    for row in range(rows):
         width = int(packed[start])
         time = packed[start + width + 1]
         novel = named[row, 0]
@@ -251,7 +254,9 @@ def score_rows(
                 moved += 1
         # Only the two farthest fields count, so that many ordinary ones never add up to an alarm.
         odds = 4 * (max(math.hypot(first, second), spike) / ALARM_DISTANCE) ** 3
-        scores[row] = 1 - 1 / (1 + odds)
-        rows_moved += moved > 0
+        scores[row] = math.floor(SCORE_SCALE * (1 - 1 / (1 + odds)) + 0.5)
+        if scores[row] < NAMING_SCORE * SCORE_SCALE:
+            novel[0] = NO_FIELD
+        naming_rows += novel[0] != NO_FIELD or moved > 0
         start += 2 * width + 2
-    return rows_moved
+    return naming_rows

@@ -4,7 +4,7 @@ import math
 import struct
 from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
-from typing import Annotated, Any, NamedTuple, Protocol
+from typing import Annotated, Any, Protocol
 
 import msgspec
 import numpy as np
@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from redpso.model.monitoring.bands import (
     NAMED_FIELDS,
     NO_FIELD,
+    SCORE_SCALE,
     SERIES,
     TREND,
     VALUE_MAX,
@@ -22,7 +23,6 @@ from redpso.model.monitoring.bands import (
 
 FIELDS_MAX = 100_000  # Over all sources; about 300 bytes each.
 CATEGORIES_MAX = 32
-NAMING_SCORE = 0.5
 
 
 class Row(Protocol):
@@ -34,12 +34,12 @@ class Row(Protocol):
     def fields(self) -> Mapping[str, float | str | None]: ...
 
 
-class Findings(NamedTuple):
+class Findings(Struct, gc=False):
     """A score for each row, and names of fields by the position of their row."""
 
     scores: list[float]
-    novel: dict[int, list[str]]
-    moved: dict[int, list[str]]
+    novel: dict[int, list[str]] = {}
+    moved: dict[int, list[str]] = {}
 
 
 class Categories(Struct):
@@ -75,6 +75,19 @@ class _Source:
         self.header = self.pack(len(names), *indices)
 
 
+class _Room:
+    """The kernel's working arrays, and views of them: for one row, numpy's calls cost too much."""
+
+    def __init__(self, packed_bytes: int) -> None:
+        rows = packed_bytes // 16  # A row without fields takes two numbers.
+        packed, scores = np.empty(packed_bytes // 8), np.empty(rows)
+        named = np.empty((rows, 2, NAMED_FIELDS), np.int64)
+        self.arrays = (packed, scores, named, np.empty(NAMED_FIELDS))
+        self.packed_view = packed.view(np.uint8).data
+        self.scores_view = scores.data
+        self.named_view = named.reshape(-1).data
+
+
 class _Saved(Struct):
     fields: dict[str, list[str]]
     categories: dict[str, dict[str, Categories]]
@@ -96,7 +109,7 @@ class Novelty:
     ) -> None:
         self._rules = (warm_up_rows, float(accept_after_s), accept_after_visits)
         self._ignore = ignore
-        self._distances = np.empty(NAMED_FIELDS)
+        self._room = _Room(0)
         self._clear()
 
     def _clear(self) -> None:
@@ -108,23 +121,21 @@ class Novelty:
 
     def score(self, rows: Sequence[Row]) -> Findings:
         """Score each row against the rows before it, and learn from it."""
-        packed = np.frombuffer(self._pack(rows))
-        scores = np.empty(len(rows))
-        named = np.empty((len(rows), 2, NAMED_FIELDS), np.int64)
-        any_moved = score_rows(
-            packed, self._series, self._trends, self._rules, scores, named, self._distances
-        )
-        findings = Findings([round(score * 1e5) / 1e5 for score in scores.tolist()], {}, {})
-        for at, score in enumerate(findings.scores):
-            if score >= NAMING_SCORE:
-                findings.novel[at] = self._named(named[at, 0])
-        if any_moved:
-            for at in np.flatnonzero(named[:, 1, 0] != NO_FIELD).tolist():
-                findings.moved[at] = self._named(named[at, 1])
+        packed, count, room = self._pack(rows), len(rows), self._room
+        if len(packed) > len(room.packed_view):
+            room = self._room = _Room(len(packed))
+        room.packed_view[: len(packed)] = packed
+        naming_rows = score_rows(self._series, self._trends, self._rules, count, *room.arrays)
+        # Divided here, since the kernel's fast division would print as 0.30000000000000004.
+        findings = Findings([score / SCORE_SCALE for score in room.scores_view[:count]])
+        if naming_rows:
+            named, names = room.named_view, self._names
+            for at, first in enumerate(named[: 2 * count * NAMED_FIELDS : NAMED_FIELDS]):
+                if first != NO_FIELD:
+                    indices = named[at * NAMED_FIELDS : (at + 1) * NAMED_FIELDS]
+                    by_row = findings.moved if at % 2 else findings.novel
+                    by_row[at // 2] = [names[index] for index in indices if index != NO_FIELD]
         return findings
-
-    def _named(self, indices: NDArray[np.int64]) -> list[str]:
-        return [self._names[at] for at in indices.tolist() if at != NO_FIELD]
 
     def _pack(self, rows: Sequence[Row]) -> bytearray:
         packed = bytearray()
