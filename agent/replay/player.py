@@ -48,6 +48,7 @@ class Player:
         window = config.window
         self._skips_rows = bool(window.gate or window.every_s or window.trigger)
         self._changed = Condition()
+        self._is_over: Callable[[], object] = bool
         self._awaited = array("q", [0]) * len(script)  # Each unanswered row's message, from 1.
         self._order: deque[int] = deque()
         self._published = self._acknowledged = self._sent = self._answered = 0
@@ -132,7 +133,8 @@ class Player:
 
     def _wait(self, condition: Callable[[], bool], timeout_s: float) -> bool:
         with self._changed:
-            self._changed.wait_for(lambda: self._lost or self._refusal or condition(), timeout_s)
+            self._is_over = lambda: self._lost or self._refusal or condition()
+            self._changed.wait_for(self._is_over, timeout_s)
         if self._refusal:
             raise UserError(f"the broker refused a message: {self._refusal}")
         if self._lost:
@@ -141,7 +143,8 @@ class Player:
 
     def _wake(self) -> None:
         with self._changed:
-            self._changed.notify()
+            if self._is_over():  # A wake-up for each message would cost more than the message.
+                self._changed.notify()
 
     def _on_subscribe(self, *_: Any) -> None:
         self._subscribed = True

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from redpso.model.evaluation.contenders import Contender, Majority, NoChange
+from redpso.model.evaluation.contenders import Contender, Majority, NoChange, River
 from redpso.model.evaluation.entrants import contender
 from redpso.model.evaluation.metrics import Scores, score
 from redpso.model.evaluation.strategies import STRATEGIES, Strategy
@@ -15,6 +15,7 @@ from redpso.model.evaluation.stream import NONE, Codes, Stream
 
 TURN_CELLS = 100_000
 TURN_ROWS_MIN = 1_000
+RIVER_TURN_ROWS = 200  # It gains nothing from long turns, and progress must show.
 
 
 @dataclass(frozen=True)
@@ -94,6 +95,8 @@ class Evaluation:
         labelled = np.where(stream.labels != NONE, np.arange(rows), NONE)
         lessons = np.concatenate([np.full(min(lag, rows), NONE), labelled])
         size = max(TURN_CELLS // len(stream.features), TURN_ROWS_MIN)
+        if isinstance(player, River):
+            size = RIVER_TURN_ROWS
         if asker is not None:
             size = min(size, lag)  # A label is asked for before it arrives.
         answers, confidence, cpu_s = np.empty(rows, np.int32), np.empty(rows), 0.0

@@ -8,7 +8,7 @@ from redpso.sensors.files.sheet import FileError, Sheet, shown
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*" """.strip()
 _ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(.*)", re.IGNORECASE)
 _CELL = re.compile(rf"(?:^|[,\t])\s*({_QUOTED}|[^,\t]*)")
-_SPARSE_CELL = re.compile(rf"(\d+)\s+({_QUOTED}|[^,}}]*)")
+_SPARSE_CELL = re.compile(rf"[{{,]\s*(\d+)\s+({_QUOTED}|[^,}}]*)")
 
 Lines = Iterator[tuple[int, str]]
 

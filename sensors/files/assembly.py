@@ -17,6 +17,7 @@ from redpso.sensors.files.roles import Role, role_of, words_of
 from redpso.sensors.files.sheet import COLUMNS_MAX, FileError, Sheet, shown
 from redpso.sensors.files.table import Choices, Table
 
+CELLS_MAX = 500_000_000  # Each takes 8 bytes.
 CHUNK_CELLS = 20_000
 CHUNK_ROWS_MIN = 200
 JSON_LABEL = "label"  # The keys of an object have no dependable order.
@@ -67,6 +68,8 @@ class Assembly:
             if time_ats:
                 time_texts.append(_joined([chunk[at] for at in time_ats]))
             rows += len(chunk[0])
+            if rows * len(chunk) > CELLS_MAX:
+                raise FileError(f"it has more than {CELLS_MAX:,} cells: split it")
         late = {choices.usual_label, JSON_LABEL} & {*self._names[len(self._first) :]}
         if late and choices.label is None:
             raise FileError(f"its first rows have no {shown(late.pop())}: name it with --label")

@@ -17,6 +17,7 @@ from redpso.sensors.values import LARGEST, LONGEST_TEXT, canonical, parse_value,
 TEXTS_MAX = 10_000  # A column with more different texts holds no categories.
 MIXED_NUMBERS_MAX = 20  # With more different numbers, the texts among them are errors.
 STRAY_SHARE = 0.05
+GAPS_MAX = 100
 _NO_TEXT, _OTHER_TEXT = -1, TEXTS_MAX
 
 
@@ -43,11 +44,13 @@ class ColumnBuilder:
         self._numbers = [np.full(rows_before, np.nan)]
         self._text_codes: dict[int, NDArray[np.int16]] = {}  # By the row at which a run starts.
         self._texts: dict[str, int] = {}
+        self._gaps: dict[str, str] = {}  # Cells that mean missing, so they need no slow path.
         self._rows = rows_before
 
     def add(self, cells: Sequence[Any]) -> None:
+        filled = list(map(self._gaps.get, cells, cells)) if self._gaps else cells
         try:
-            numbers = _floats(self._with_points(cells))
+            numbers = _floats(self._with_points(filled))
         except (ValueError, OverflowError):
             numbers = self._add_mixed(cells)
         self._numbers.append(numbers)
@@ -62,12 +65,17 @@ class ColumnBuilder:
         return joined.replace(",", ".").split("\0")
 
     def _add_mixed(self, cells: Sequence[Any]) -> NDArray[np.float64]:
+        if len(self._texts) >= TEXTS_MAX:
+            self._text_codes[self._rows] = np.full(len(cells), _OTHER_TEXT, np.int16)
+            return np.full(len(cells), np.nan)
         numbers: dict[Any, float | None] = {}
         codes: dict[Any, int] = {}
         for cell in dict.fromkeys(cells):
             value = cell if cell in self._texts else self._value(cell)
             if not isinstance(value, str):
                 numbers[cell] = value
+                if value is None and isinstance(cell, str) and len(self._gaps) < GAPS_MAX:
+                    self._gaps[cell] = "nan"
             elif len(self._texts) < TEXTS_MAX:
                 codes[cell] = self._texts.setdefault(value, len(self._texts))
             else:

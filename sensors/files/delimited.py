@@ -8,7 +8,7 @@ from contextlib import suppress
 from itertools import chain, islice
 
 from redpso.sensors.files.numbers import decimal_mark_of, looks_numeric
-from redpso.sensors.files.sheet import FileError, Sheet, shown
+from redpso.sensors.files.sheet import COLUMNS_MAX, FileError, Sheet, shown
 from redpso.sensors.values import parse_value
 
 SAMPLE_LINES = 400
@@ -19,6 +19,8 @@ _TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt|average|mean):?", re.IG
 
 def read_delimited(lines: Iterator[str], notes: list[str]) -> Sheet:
     head = list(islice(lines, SAMPLE_LINES))
+    if any(line.count(mark) > 2 * COLUMNS_MAX for line in head for mark in SEPARATORS):
+        raise FileError(f"it has more than {COLUMNS_MAX:,} columns")
     separator = _separator(head)
     sample = list(_split(head, separator))
     width = _usual_width(sample)[0]
