@@ -50,7 +50,7 @@ class Decoder:
             Input(
                 settings,
                 profile_for(settings.format, profiles),
-                unpacker_for(settings, self._sparkplug),
+                unpacker_for(settings, self._sparkplug, limits.items),
                 labels,
                 limits,
                 timezone,

@@ -1,6 +1,7 @@
 """The values of a message become a reading's fields: flat, chosen, renamed and checked."""
 
 import re
+from collections.abc import Iterable
 from math import hypot
 from typing import Any
 
@@ -13,7 +14,10 @@ from redpso.sensors.records import Burst, Decoded, Fields
 from redpso.sensors.settings import InputSettings, LimitSettings, Profile
 from redpso.sensors.values import LARGEST, LONGEST_TEXT, to_value
 
+Pairs = Iterable[tuple[object, Any]]
+
 SHORTEST_BURST = 64
+_NAMES_PER_FIELD = 4  # Containers and ignored values have names too.
 _DATE = re.compile(r"\d{4}-\d\d-\d\d(?:$|[T ]\d)")
 _DECIMAL_COMMA = re.compile(r"-?\d+,\d+")
 
@@ -48,6 +52,8 @@ class FieldPicker:
         self._rules: dict[str, _Rule] = {}
         self._unchanged: set[str] = set()
         self._rate_hz = settings.rate_hz
+        self._message: Decoded | None = None
+        self._new_names = 0  # In that message.
 
     def pick(self, values: Item, prefix: str, decoded: Decoded, now: float) -> Fields:
         """Return the fields in `values`, which is used up."""
@@ -67,18 +73,18 @@ class FieldPicker:
             rate = to_value(find(values, self._settings.rate_field, remove=True))
             self._rate_hz = rate if isinstance(rate, float) and rate > 0 else self._settings.rate_hz
         fields: Fields = {}
-        self._flatten(values, prefix, 1, fields, decoded, now)
+        self._flatten(values.items(), prefix, 1, fields, decoded, now)
         return fields
 
     def _flatten(
-        self, values: Item, prefix: str, depth: int, fields: Fields, decoded: Decoded, now: float
+        self, pairs: Pairs, prefix: str, depth: int, fields: Fields, decoded: Decoded, now: float
     ) -> None:
         if depth > self._limits.nesting:
             raise ValueError(f"it is nested more than {self._limits.nesting} deep (limits.nesting)")
         rules, most = self._rules, self._limits.fields
-        for key, value in values.items():
+        for key, value in pairs:
             path = f"{prefix}{key}"
-            rule = rules.get(path) or self._rule_for(path)
+            rule = rules.get(path) or self._rule_for(path, decoded)
             kind = type(value)
             if (kind is float or kind is int) and rule.valid is None:
                 if rule.name is not None:
@@ -87,7 +93,7 @@ class FieldPicker:
                 self._reduce(rule, value, fields, decoded)
             elif kind is dict or kind is list:
                 if rule.may_nest:
-                    inner = value if kind is dict else dict(enumerate(value))
+                    inner = value.items() if kind is dict else enumerate(value)
                     self._flatten(inner, path + ".", depth + 1, fields, decoded, now)
             elif rule.name is not None:
                 self._store(rule.name, rule.valid, value, fields, now)
@@ -135,10 +141,15 @@ class FieldPicker:
                 fields[f"{name}.{feature}"] = value
             decoded.bursts.append(Burst(len(decoded.readings), name, axis, rate_hz))
 
-    def _rule_for(self, path: str) -> _Rule:
+    def _rule_for(self, path: str, decoded: Decoded) -> _Rule:
+        if decoded is not self._message:
+            self._message, self._new_names = decoded, 0
+        self._new_names += 1
+        if self._new_names > _NAMES_PER_FIELD * self._limits.fields:  # Each costs microseconds.
+            raise ValueError("the message has too many different field names (limits.fields)")
         if len(path) > LONGEST_TEXT:
             raise ValueError(f"the field name {path!r:.40} is over {LONGEST_TEXT} characters long")
-        if len(self._rules) >= 4 * self._limits.fields:  # Only a cache.
+        if len(self._rules) >= 2 * _NAMES_PER_FIELD * self._limits.fields:  # Only a cache.
             self._rules.clear()
             self._unchanged.clear()
         settings = self._settings

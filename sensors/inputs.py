@@ -211,12 +211,10 @@ class Input:
         if raw is None:
             names = [old for old, new in self._settings.rename.items() if new == key]
             raw = find(values, names[0]) if names else None
-        if to_value(raw) is None:
+        value = to_value(raw, self._settings.decimal)
+        if value is None:
             return None
-        return class_of(to_value(raw, ",") if self._is_comma_number(raw) else raw, self._labels)
-
-    def _is_comma_number(self, raw: object) -> bool:
-        return self._settings.decimal == "," and isinstance(raw, str) and "," in raw
+        return class_of(value if self._labels.thresholds else raw, self._labels)
 
     def _stamp(self, item: Item) -> object:
         if not self._time_paths:

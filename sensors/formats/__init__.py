@@ -35,14 +35,19 @@ def profile_for(name: str, own: Mapping[str, Profile]) -> Profile:
     return profiles[name]
 
 
-def unpacker_for(settings: InputSettings, sparkplug: Sparkplug) -> Unpack:
+def unpacker_for(settings: InputSettings, sparkplug: Sparkplug, most_lines: int) -> Unpack:
+    def lines(payload: bytes) -> bytes:
+        if payload.count(b"\n") > most_lines + 1:
+            raise ValueError(f"it holds more than {most_lines} lines (limits.items)")
+        return payload
+
     match settings.format:
         case "msgpack":
             return lambda topic, payload, now: unpack_msgpack(payload)
         case "csv":
-            return lambda topic, payload, now: unpack_csv(payload, settings)
+            return lambda topic, payload, now: unpack_csv(lines(payload), settings)
         case "influx":
-            return lambda topic, payload, now: unpack_influx(payload)
+            return lambda topic, payload, now: unpack_influx(lines(payload))
         case "senml":
             return lambda topic, payload, now: unpack_senml(payload, now)
         case "sparkplug":

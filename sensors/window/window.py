@@ -39,6 +39,8 @@ class Window:
         self._gate = Condition(window.gate) if window.gate else None
         self._has_features = bool(window.features or window.calendar)
         self._passes_through = not (self._joins or self._gate or self._has_features)
+        self._first_channels: dict[str, str] = {}  # These two only serve a warning.
+        self._unjoined: tuple[str, str] | None = None
         self._adopt(State())
 
     def push(self, reading: Reading, now: float) -> list[Row]:
@@ -61,7 +63,13 @@ class Window:
         else:
             is_news = time > source.newest_time
 
-        fields = self._join.qualify(reading, source) if self._joins else reading.fields
+        fields = reading.fields
+        if self._joins:
+            fields = self._join.qualify(reading, source)
+        elif channel := reading.channel:
+            first = self._first_channels.setdefault(reading.source, channel)
+            if first != channel:
+                self._unjoined = (first, channel)
         if not self._screen.passing.issuperset(fields):
             fields = self._screen.apply(fields, source, time)
         if time is None:
@@ -148,6 +156,7 @@ class Window:
                 if source.readings < _ESTABLISHED_READINGS and now - source.arrived > _PASSER_BY_S:
                     del self._sources[name]
                     self._features.series.pop(name, None)
+                    self._first_channels.pop(name, None)
         if len(self._sources) >= limit:
             self._state.dropped += 1
             return None
@@ -211,6 +220,11 @@ class Window:
             for pattern in dict.fromkeys(patterns)
             if not any(map(matcher([pattern]), names))
         ]
+        if self._unjoined:
+            warnings.append(
+                "{!r} and {!r} are one source, but make separate rows. Set window.join = true, "
+                "or tell machines apart with {{source}}.".format(*self._unjoined)
+            )
         if state.dropped and len(state.sources) >= self._limits.sources:
             warnings.append(f"Sources beyond {self._limits.sources} are dropped (limits.sources).")
         if state.fields_dropped:

@@ -190,6 +190,8 @@ def test_housekeeping_is_ignored_with_a_reason(name, topic, payload):
         ("json", '{"a":' * 17 + "1" + "}" * 17, "limits.nesting"),
         ("json", "[" * 100_000, "limits.nesting"),
         ("json", {f"f{i}": 1 for i in range(2001)}, "limits.fields"),
+        ("json", {"a": [{}] * 9000}, "limits.fields"),
+        ("influx", "m x=1\n" * 60_000, "limits.items"),
         ("json", [{}] * 50_001, "limits.items"),
         ("json", " " * 3_000_000, "limits.payload_bytes"),
         ("msgpack", b"\xdd\xff\xff\xff\xff", "msgpack"),

@@ -125,6 +125,14 @@ def test_topics_join_until_values_go_stale():
     assert values(site.rows("r/lux", "7", now=NOW + 1001)) == [{"r/lux": 7}]
 
 
+def test_topics_that_are_left_unjoined_get_a_warning():
+    site = Site({"topic": "r/+"})
+    site.rows("r/co2", "800")
+    assert site.window.describe()["warnings"] == []
+    site.rows("r/lux", "5")
+    assert "window.join" in site.window.describe()["warnings"][0]
+
+
 def test_one_name_on_two_topics_stays_two_fields_until_a_device_leaves():
     site = Site({"topic": "z/#", "format": "zigbee2mqtt"}, window={"join": True})
     site.rows("z/in", {"temperature": 20, "humidity": 40})

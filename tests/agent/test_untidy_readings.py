@@ -1,0 +1,68 @@
+"""Readings that would mislead the model, from the payload to the prediction."""
+
+import random
+from statistics import mean
+
+import pytest
+from support.plant import START, config, message
+
+from redpso.agent.engine import open_engine
+from redpso.agent.status import engine_status
+
+DATA = "pumps/p1/data"
+
+
+def run(folder, readings):
+    """Return the predicted labels and the status. A reading's `label` is learned after it."""
+    with open_engine(config(folder, labels={"field": "label"}), publishes=False) as engine:
+        predictions = engine.handle([message(DATA, each) for each in readings]).predictions
+        return [each.label for each in predictions], engine_status(engine, START)
+
+
+@pytest.mark.parametrize("names", [("energy_kwh", "seq"), ("e", "n")])
+def test_the_second_fault_is_found_despite_counters(tmp_path, names):
+    rng, meter, readings = random.Random(1), 0.0, []
+    for at in range(5000):
+        faulty = 2000 <= at < 3000 or at >= 4500
+        meter += rng.random()
+        reading = {
+            "time": START + at,
+            "rms": rng.gauss(4 * faulty, 1),
+            names[0]: meter,
+            names[1]: at,
+        }
+        readings.append(reading | ({"label": "fault" if faulty else "ok"} if at < 4000 else {}))
+    labels, status = run(tmp_path, readings)
+    assert mean(label == "fault" for label in labels[4500:]) > 0.9
+    assert mean(label == "ok" for label in labels[4000:4500]) > 0.9
+    assert names[0] in status["window"]["set_aside"]
+
+
+def test_junk_values_and_ever_new_text_cost_under_a_point(tmp_path):
+    rng = random.Random(2)
+    clean = [{"a": rng.gauss(0, 1), "b": rng.gauss(0, 1)} for _ in range(4000)]
+    for each in clean:
+        each["label"] = "high" if each["a"] + each["b"] > 0 else "low"
+    junk = [None, float("nan"), float("inf"), 1e300, "unavailable"]
+    dirty = [
+        each | {"a": junk[at // 200 % 5] if at % 200 == 0 else str(each["a"]), "note": f"n{at}"}
+        for at, each in enumerate(clean)
+    ]
+    _, tidy = run(tmp_path / "clean", clean)
+    _, untidy = run(tmp_path / "dirty", dirty)
+    assert untidy["accuracy"] > tidy["accuracy"] - 0.01 > 0.9
+    assert list(untidy["window"]["set_aside"]) == ["note"]
+
+
+def test_an_empty_row_gets_no_label_and_a_new_field_is_adopted(tmp_path):
+    rng = random.Random(3)
+
+    def labelled(name, others):
+        value = rng.gauss(0, 1)
+        return {name: value, **{n: rng.random() for n in others}, "label": str(value > 0)}
+
+    readings = [labelled("a", "bc") for _ in range(300)] + [{"a": 2.0}, {}]
+    readings += [labelled("d", "a") for _ in range(3000)]
+    labels, _ = run(tmp_path, readings)
+    assert labels[300:302] == ["True", None]
+    assert mean(a == b["label"] for a, b in zip(labels[-300:], readings[-300:], strict=True)) > 0.9
