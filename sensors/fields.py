@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable
-from math import hypot
 from typing import Any
 
 from msgspec import Struct
@@ -17,6 +16,7 @@ from redpso.sensors.values import LARGEST, LONGEST_TEXT, to_value
 Pairs = Iterable[tuple[object, Any]]
 
 SHORTEST_BURST = 64
+_LOWEST = -LARGEST
 _NAMES_PER_FIELD = 4  # Containers and ignored values have names too.
 _DATE = re.compile(r"\d{4}-\d\d-\d\d(?:$|[T ]\d)")
 _DECIMAL_COMMA = re.compile(r"-?\d+,\d+")
@@ -58,14 +58,13 @@ class FieldPicker:
     def pick(self, values: Item, prefix: str, decoded: Decoded, now: float) -> Fields:
         """Return the fields in `values`, which is used up."""
         if not prefix and self._unchanged.issuperset(values):
-            try:  # Most readings are plain numbers, which one call checks.
-                if hypot(*values.values()) < LARGEST:
-                    for value in values.values():
-                        if type(value) is not float:
-                            return {name: float(value) for name, value in values.items()}
-                    return values
-            except (TypeError, OverflowError):
-                pass
+            for name, value in values.items():  # Most readings are plain numbers, and need no copy.
+                if not (type(value) is float and value < LARGEST and value > _LOWEST):
+                    if type(value) is not int or abs(value) >= LARGEST:
+                        break
+                    values[name] = float(value)
+            else:
+                return values
         for name, others in self._beside.items():
             if name not in self._settings.fields and not values.keys().isdisjoint(others):
                 values.pop(name, None)
