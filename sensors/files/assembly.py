@@ -18,8 +18,9 @@ from redpso.sensors.files.sheet import COLUMNS_MAX, FileError, Sheet, shown
 from redpso.sensors.files.table import Choices, Table
 
 CELLS_MAX = 500_000_000  # Each takes 8 bytes.
-CHUNK_CELLS = 20_000
-CHUNK_ROWS_MIN = 200
+FIRST_ROWS = 200
+CHUNK_CELLS = 4_000  # Few enough to stay in the CPU's cache.
+CHUNK_ROWS_MIN = 32
 JSON_LABEL = "label"  # The keys of an object have no dependable order.
 
 
@@ -38,7 +39,7 @@ class Assembly:
     def _read_chunks(self) -> Iterator[list[tuple[Any, ...]]]:
         if len(self._sheet.names) > COLUMNS_MAX:
             raise FileError(f"it has more than {COLUMNS_MAX:,} columns")
-        size = CHUNK_ROWS_MIN
+        size = FIRST_ROWS
         while rows := list(islice(self._sheet.rows, size)):
             yield list(zip_longest(*rows))
             size = max(CHUNK_CELLS // max(len(self._sheet.names), 1), CHUNK_ROWS_MIN)
@@ -80,7 +81,11 @@ class Assembly:
             texts: Any = np.concatenate(time_texts)
             times = read_times(texts, choices.zone, self._time_format(texts[0]))
         sources = None if source_at is None else named[source_at].finish()
-        uses = {"label": [label_at], "source": [source_at], "time": time_ats}
+        uses: dict[str, Sequence[int | None]] = {
+            "label": [label_at],
+            "source": [source_at],
+            "time": time_ats,
+        }
         used = [
             f"{use} {shown(self._names[at])}" for use in uses for at in uses[use] if at is not None
         ]

@@ -1,5 +1,6 @@
 """Cells become columns of values, a few thousand at a time."""
 
+from array import array
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -41,20 +42,17 @@ class ColumnBuilder:
         self.name = name
         self._decimal_mark = decimal_mark
         self._unit: str | None = None
-        self._numbers = [np.full(rows_before, np.nan)]
+        self._numbers = array("d", [np.nan]) * rows_before  # It grows in place.
         self._text_codes: dict[int, NDArray[np.int16]] = {}  # By the row at which a run starts.
         self._texts: dict[str, int] = {}
         self._gaps: dict[str, str] = {}  # Cells that mean missing, so they need no slow path.
-        self._rows = rows_before
 
     def add(self, cells: Sequence[Any]) -> None:
         filled = list(map(self._gaps.get, cells, cells)) if self._gaps else cells
         try:
-            numbers = _floats(self._with_points(filled))
+            self._numbers.fromlist(_floats(self._with_points(filled)))
         except (ValueError, OverflowError):
-            numbers = self._add_mixed(cells)
-        self._numbers.append(numbers)
-        self._rows += len(cells)
+            self._numbers.frombytes(self._add_mixed(cells).tobytes())
 
     def _with_points(self, cells: Sequence[Any]) -> Sequence[Any]:
         if self._decimal_mark != ",":
@@ -66,7 +64,7 @@ class ColumnBuilder:
 
     def _add_mixed(self, cells: Sequence[Any]) -> NDArray[np.float64]:
         if len(self._texts) >= TEXTS_MAX:
-            self._text_codes[self._rows] = np.full(len(cells), _OTHER_TEXT, np.int16)
+            self._text_codes[len(self._numbers)] = np.full(len(cells), _OTHER_TEXT, np.int16)
             return np.full(len(cells), np.nan)
         numbers: dict[Any, float | None] = {}
         codes: dict[Any, int] = {}
@@ -82,7 +80,7 @@ class ColumnBuilder:
                 codes[cell] = self._texts.get(value, _OTHER_TEXT)
         if codes:
             coded = [codes.get(cell, _NO_TEXT) for cell in cells]
-            self._text_codes[self._rows] = np.array(coded, np.int16)
+            self._text_codes[len(self._numbers)] = np.array(coded, np.int16)
         return np.array(list(map(numbers.get, cells)), np.float64)
 
     def _value(self, cell: Any) -> Value:
@@ -99,8 +97,7 @@ class ColumnBuilder:
         return parse_value(cell)
 
     def finish(self, notes: list[str]) -> Column:
-        numbers = np.concatenate(self._numbers)
-        self._numbers.clear()
+        numbers = np.frombuffer(self._numbers, np.float64)
         numbers[np.abs(numbers) >= LARGEST] = np.nan
         if not self._text_codes:
             return Column(self.name, numbers)
@@ -122,12 +119,11 @@ class ColumnBuilder:
         return Column(self.name, numbers, [*texts, *distinct.tolist()])
 
 
-def _floats(cells: Sequence[Any]) -> NDArray[np.float64]:
-    try:  # Three times as fast as numpy, but only for JSON's spelling.
-        numbers = msgspec.convert(cells, list[float], strict=False)
+def _floats(cells: Sequence[Any]) -> list[float]:
+    try:  # Three times as fast as `float`, but only for JSON's spelling.
+        return msgspec.convert(cells, list[float], strict=False)
     except msgspec.ValidationError:
-        return np.array(cells, np.float64)
-    return np.fromiter(numbers, np.float64, len(numbers))
+        return [np.nan if cell is None else float(cell) for cell in cells]
 
 
 class NamesBuilder:

@@ -9,7 +9,6 @@ from itertools import chain, islice
 
 from redpso.sensors.files.numbers import decimal_mark_of, looks_numeric
 from redpso.sensors.files.sheet import COLUMNS_MAX, FileError, Sheet, shown
-from redpso.sensors.values import parse_value
 
 SAMPLE_LINES = 400
 SAMPLE_CELLS = 20_000
@@ -31,6 +30,8 @@ def read_delimited(lines: Iterator[str], notes: list[str]) -> Sheet:
     else:
         header = sample[header_at]
         names = _names(header, sample[data_at:], width)
+        if data_at > header_at + 1:
+            notes.append(f"Left out a row of units: {shown(separator.join(sample[data_at - 1]))}.")
     mark = decimal_mark_of(islice(chain.from_iterable(sample[data_at:]), SAMPLE_CELLS))
     if mark is None and separator == ";":
         commas = any("," in cell for row in sample[data_at:] for cell in row)
@@ -91,8 +92,8 @@ def _find_header(sample: list[list[str]], width: int) -> tuple[int | None, int]:
     assert header_at is not None
     below = sample[header_at + 1] if header_at + 1 < len(sample) else []
     # A row of units has no number, but a word where the other rows have a number.
-    words = [below[at] for at in numeric if at < len(below) and parse_value(below[at]) is not None]
-    is_units = bool(words) and not any(map(looks_numeric, below))
+    has_words = any(below[at].strip() for at in numeric if at < len(below))
+    is_units = has_words and not any(map(looks_numeric, below))
     is_units = is_units and below[-1] not in [row[-1] for row in body]
     return header_at, header_at + 1 + is_units
 
@@ -112,7 +113,7 @@ def _names(header: list[str], data: list[list[str]], width: int) -> list[str]:
     if len(names) == width - 1:
         # R leaves its column of row names out of the header; others end rows with a separator.
         ends_empty = all(not row[-1].strip() for row in data if len(row) == width)
-        names.insert(len(names) if ends_empty else 0, "")
+        names.insert(len(names) if ends_empty and names[-1] else 0, "")
     if any(names[width:]):
         raise FileError(f"the header has {len(names)} names, but the rows have {width} cells")
     return names[:width]

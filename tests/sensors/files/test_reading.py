@@ -83,12 +83,16 @@ SAME_TABLE = {
     "title": "Pump report\n\n" + CLEAN,
     "padded title": "Pump report,,,\nRows,60,,\n,,,\n" + CLEAN,
     "units row": CLEAN.replace("\n", "\nrpm,bar,,\n", 1),
+    "dashes for units": CLEAN.replace("\n", "\n-,-,,-\n", 1),
     "total": CLEAN + "Total,3,,\n",
     "cut off": CLEAN + "1200,0.",
     "empty rows": CLEAN.replace("\n", "\n\n,,,\n"),
     "trailing separator": CLEAN.replace("\n", ",\n"),
     "joined files": text_of(ROWS[:30]) + text_of(ROWS[30:]),
     "R's row names": text_of([[at, *row] for at, row in enumerate(ROWS, 1)]),
+    "R's row names, and a trailing separator": text_of(
+        [[at, *row, ""] for at, row in enumerate(ROWS, 1)], [*HEADER, ""]
+    ),
     "json lines": "\n".join(json.dumps(dict(zip(HEADER, row, strict=True))) for row in ROWS),
     "arff": ARFF_HEAD + respelled(2, "'{}'".format).partition("\n")[2],
     "sparse arff": ARFF_HEAD
