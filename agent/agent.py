@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import time
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, ExitStack, aclosing
 from pathlib import Path
@@ -14,7 +13,7 @@ import msgspec
 from redpso.agent.config import Config, load_config, parse_config
 from redpso.agent.control_server import control_server
 from redpso.agent.errors import UserError
-from redpso.agent.inputs import Message
+from redpso.agent.inputs import ArrivalClock, Message
 from redpso.agent.monitoring import prometheus
 from redpso.agent.outputs import Prediction
 from redpso.agent.readers import Readers
@@ -37,6 +36,7 @@ class Agent:
         """Without an `mqtt` table in `config`, input comes from `feed` alone."""
         self.config = config if isinstance(config, Config) else parse_config(config)
         self._readers = Readers()
+        self._now = ArrivalClock()
         self._running: Runner | None = None
         self._exits = AsyncExitStack()
         self._metrics = ExitStack()
@@ -88,7 +88,7 @@ class Agent:
             payload = payload.encode()
         data = payload if isinstance(payload, bytes) else msgspec.json.encode(payload)
         # Shielded: once the engine has the message, its answer must go out.
-        return await asyncio.shield(self._runner.handle([Message(topic, data, time.time())]))
+        return await asyncio.shield(self._runner.handle([Message(topic, data, self._now())]))
 
     async def status(self) -> dict[str, Any]:
         return await self._command({"command": "status"})

@@ -97,8 +97,10 @@ class Config(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
 
     def decoder(self) -> "Decoder":
         from redpso.sensors.decoder import Decoder
+        from redpso.sensors.window import Window
 
         try:
+            Window(self.window, self.limits, self.zone)  # It checks its settings against limits.
             return Decoder(self.inputs, self.labels, self.limits, self.profiles, self.zone)
         except ValueError as error:
             raise UserError(f"config: {error}") from error

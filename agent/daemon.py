@@ -1,9 +1,12 @@
 """The agent as a process of its own: signals, logs and systemd."""
 
 import asyncio
+import ctypes
 import gc
 import logging
+import os
 import signal
+import sys
 from pathlib import Path
 
 from redpso.agent.agent import Agent
@@ -11,6 +14,8 @@ from redpso.agent.config import load_config
 from redpso.agent.errors import UserError
 from redpso.agent.systemd import LineFormatter, notify, watchdog_s
 from redpso.agent.text import printable
+
+_M_MMAP_THRESHOLD, _M_ARENA_MAX = -3, -8
 
 log = logging.getLogger("redpso")
 
@@ -23,9 +28,21 @@ def run(config_path: Path) -> None:
     handler.setFormatter(LineFormatter())
     log.addHandler(handler)
     log.setLevel(logging.INFO)
+    _spare_memory()
     # Until the agent is up there is nothing to save, and compiling cannot be interrupted.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     asyncio.run(_serve(Agent(config), config_path))
+
+
+def _spare_memory() -> None:
+    """Settings for the whole process, which an embedded agent has to leave to its host."""
+    # numba would load scipy for a BLAS that no kernel uses.
+    sys.modules.setdefault("scipy", None)  # type: ignore[arg-type]
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # glibc would keep each thread's peak for good, such as the copy made for a checkpoint.
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(_M_ARENA_MAX, 1)
+        mallopt(_M_MMAP_THRESHOLD, 256 << 10)
 
 
 async def _serve(agent: Agent, config_path: Path) -> None:

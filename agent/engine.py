@@ -48,13 +48,18 @@ class Results:
     learned: int = 0
 
 
+def warm_up() -> None:
+    """Compile or load every kernel, so that none does so in mid-stream."""
+    warm_up_learner()
+    warm_up_monitor()
+
+
 @contextmanager
 def open_engine(config: Config, *, publishes: bool) -> Iterator["Engine"]:
     """Hold the state directory and recover from it. A clean exit writes a checkpoint."""
     try:
         with locked(Path(config.state_dir)):
-            warm_up_learner()
-            warm_up_monitor()
+            warm_up()
             engine = Engine(config, publishes=publishes)
             try:
                 yield engine

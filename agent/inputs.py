@@ -1,6 +1,20 @@
 """What reaches the engine from outside."""
 
+import time
+
 from msgspec import Struct
+
+
+class ArrivalClock:
+    """The wall clock, but no two messages tie: a state's interval needs their order."""
+
+    def __init__(self) -> None:
+        self._last = 0.0
+
+    def __call__(self) -> float:
+        now = time.time()
+        self._last = self._last + 2e-6 if -2e-6 < self._last - now < 1 else now
+        return self._last
 
 
 class Message(Struct, gc=False):

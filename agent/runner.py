@@ -20,7 +20,7 @@ from redpso.agent.worker import Worker
 from redpso.state.outbox import Outgoing
 
 STATUS_INTERVAL_S = 10
-ROWS_PER_COMMIT_MAX = 10_000
+ROWS_PER_COMMIT_MAX = 5_000  # Predicted or learned. They stay in memory until the commit.
 _MEASURE_BACKLOG_FROM = 0.3  # A less busy agent has none.
 
 

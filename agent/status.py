@@ -23,8 +23,11 @@ def engine_status(engine: Engine, now: float) -> dict[str, Any]:
         *engine.troubles,
         *(text.format(totals[name]) for name, text in _WARNINGS.items() if totals[name]),
         *engine.decoder.warnings(now),
+        *window.pop("warnings"),
         *monitor["warnings"],
     ]
+    model = pipeline.learner.describe()
+    warnings += [f"{name!r} has too many values to learn from" for name in model["set_aside"]]
     if failure := engine.store.database.failure:
         warnings.insert(0, f"the disk has failed ({failure}); a crash now would lose recent data")
     if recorder.checkpoint_failure:
@@ -55,7 +58,7 @@ def engine_status(engine: Engine, now: float) -> dict[str, Any]:
             "variant": pipeline.learner.variant,
             "classes": list(pipeline.learner.classes),
             "learned": pipeline.learner.learned,
-            **pipeline.learner.describe(),
+            **model,
         },
     }
 

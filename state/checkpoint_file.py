@@ -2,6 +2,7 @@
 
 import hashlib
 import zlib
+from collections.abc import Iterator
 from typing import Any
 
 import msgpack
@@ -30,9 +31,10 @@ class Summary(msgspec.Struct, kw_only=True):
 
 
 def pack(summary: Summary, state: dict[str, Any]) -> bytes:
+    deflater = zlib.compressobj(1)
     parts = {
         "summary": msgpack.packb(msgspec.to_builtins(summary)),
-        "state": zlib.compress(msgpack.packb(state), 1),
+        "state": b"".join([*map(deflater.compress, _pieces(state)), deflater.flush()]),
     }
     envelope = {"format": FORMAT, "version": VERSION, "sha256": _checksum(**parts), **parts}
     return bytes(msgpack.packb(envelope))
@@ -56,6 +58,17 @@ def unpack(data: bytes, name: object) -> tuple[Summary, dict[str, Any]]:
     except (ValueError, zlib.error) as error:
         raise DamagedError(f"{name} is damaged: {error}") from error
     return summary, state
+
+
+def _pieces(value: object, depth: int = 4) -> Iterator[bytes]:
+    """Pack the upper maps entry by entry: packed at once, the state would be in memory thrice."""
+    if isinstance(value, dict) and depth and len(value) < 100:
+        yield msgpack.Packer().pack_map_header(len(value))
+        for key, item in value.items():
+            yield msgpack.packb(key)
+            yield from _pieces(item, depth - 1)
+    else:
+        yield msgpack.packb(value)
 
 
 def _open(data: bytes, name: object) -> tuple[Summary, bytes]:

@@ -10,6 +10,8 @@ from redpso.state.records import Lesson, WaitingRow
 from redpso.state.waiting import Waiting
 
 IDS_REMEMBERED = 50_000
+_LABEL_BITS = (1 << 20) - 1
+_CONTENT_BITS = (1 << 60) - 1 - _LABEL_BITS
 
 
 class Matcher:
@@ -22,19 +24,17 @@ class Matcher:
         self.clock = 0.0  # Seconds that never step; rows age by it.
         self.released: list[int] = []  # For the journal: rows that left memory unlearned.
         self._totals = totals
-        # Keyed by `hash`, which differs between processes: the journal refills them at each start.
-        self._contents: dict[int, int] = {}
-        self._labels: dict[int, int] = {}
+        # For each recent id, one number: the hash of its content above that of its label, if any.
+        # `hash` differs between processes, so the journal refills this at each start.
+        self._recent: dict[int, int] = {}
 
     def is_duplicate(self, source: str, row_id: str, content: bytes) -> bool:
         """Record a reading. With other content than before, it takes the id."""
-        key, digest = hash((source, row_id)), hash(content)
-        before = self._contents.pop(key, None)
-        self._contents[key] = digest
-        if before == digest:
-            return True
-        self._labels.pop(key, None)
-        return False
+        key, digest = hash((source, row_id)), hash(content) & _CONTENT_BITS
+        before = self._recent.pop(key, 0)
+        same = before & _CONTENT_BITS == digest
+        self._recent[key] = before if same else digest
+        return same
 
     def hold(self, row: WaitingRow, label: str | None) -> Lesson | None:
         """Keep `row` for its label, or return its lesson if the label is already here."""
@@ -52,14 +52,15 @@ class Matcher:
         """Match a label by id. A `stale` one, such as a retained message, does not wait."""
         if (row := self.waiting.take(source, row_id)) is not None:
             return self.record(Lesson(row, label))
-        first = self._labels.get(hash((source, row_id)))
-        if first is None and (source, row_id) in self.early.held:
-            first = hash(self.early.held[source, row_id][1])
-        if first is not None:
-            self._totals["labels_repeated" if first == hash(label) else "labels_corrected"] += 1
+        seen = self._recent.get(hash((source, row_id)), 0)
+        first = seen & _LABEL_BITS
+        if not first and (source, row_id) in self.early.held:
+            first = _mark(self.early.held[source, row_id][1])
+        if first:
+            self._totals["labels_repeated" if first == _mark(label) else "labels_corrected"] += 1
         elif (row := self.waiting.stored.take(source, row_id)) is not None:
             return self.record(Lesson(row, label))
-        elif stale or hash((source, row_id)) in self._contents:
+        elif stale or seen:
             self._totals["labels_unmatched"] += 1  # Its row was gated, thinned or has expired.
         else:
             self._totals["labels_early"] += 1
@@ -82,10 +83,14 @@ class Matcher:
 
     def record(self, lesson: Lesson) -> Lesson:
         """Remember that this row has had its label."""
-        self._labels[hash((lesson.row.source, lesson.row.id))] = hash(lesson.label)
+        key = hash((lesson.row.source, lesson.row.id))
+        self._recent[key] = self._recent.get(key, 0) & _CONTENT_BITS | _mark(lesson.label)
         return lesson
 
     def forget_old_ids(self) -> None:
-        for remembered in (self._contents, self._labels):
-            for key in list(islice(remembered, max(0, len(remembered) - IDS_REMEMBERED))):
-                del remembered[key]
+        for key in list(islice(self._recent, max(0, len(self._recent) - IDS_REMEMBERED))):
+            del self._recent[key]
+
+
+def _mark(label: str) -> int:
+    return hash(label) & _LABEL_BITS | 1

@@ -13,13 +13,13 @@ from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
 from paho.mqtt.subscribeoptions import SubscribeOptions
 
-from redpso.agent.inputs import Input, Message, SessionOpened
+from redpso.agent.inputs import ArrivalClock, Input, Message, SessionOpened
 from redpso.agent.mqtt.connection import Connection
 from redpso.agent.mqtt.settings import MqttSettings
 
 # Some brokers overrun their window, so the inbox has limits of its own.
 BATCH_MESSAGES_MAX = 500
-BATCH_BYTES_MAX = 256 << 10
+BATCH_BYTES_MAX = 128 << 10
 _PACKET_BYTES_MAX = 16 << 20  # The broker drops anything larger, unless the config allows more.
 
 log = logging.getLogger("redpso")
@@ -64,7 +64,7 @@ class Subscriber(Connection):
         self._inbox_bytes = 0
         self._deaf = False
         self._receipt = Receipt(None, [])
-        self._now = self._monotonic = 0.0
+        self._now, self._monotonic = ArrivalClock(), 0.0
         self._subscription_of = lru_cache(maxsize=8192)(self._find_subscription)
 
     @property
@@ -116,7 +116,7 @@ class Subscriber(Connection):
 
     def _read(self, client: Client) -> None:
         inbox = self._inbox
-        self._now, self._monotonic = time.time(), time.monotonic()
+        self._monotonic = time.monotonic()
         while True:  # paho reads one packet a call, and does not say whether there was one.
             before = len(inbox)
             client.loop_read()
@@ -135,7 +135,7 @@ class Subscriber(Connection):
             topic = ""
         payload, packet_id = bytes(message.payload), message.mid if message.qos else 0
         self._inbox.append(
-            Message(topic, payload, self._now, message.retain, packet_id, message.dup)
+            Message(topic, payload, self._now(), message.retain, packet_id, message.dup)
         )
         self._inbox_bytes += len(payload)
         if packet_id:

@@ -1,0 +1,27 @@
+PYTHON ?= python3
+VENV ?= .venv
+PIP = $(VENV)/bin/python -m pip install --quiet
+
+.PHONY: demo test lint
+demo: $(VENV)/.demo
+	$(VENV)/bin/redpso demo
+
+# The kernels are compiled first, once, and not by every worker at the same time.
+test: $(VENV)/.test
+	$(VENV)/bin/python -c "from redpso.agent.engine import warm_up; warm_up()"
+	$(VENV)/bin/pytest -q -n 2 -rs $(PYTEST_ARGS)
+
+# mypy cannot follow an editable install, so it checks a copy that is built as for a wheel.
+lint: $(VENV)/.lint
+	$(VENV)/bin/ruff check .
+	$(VENV)/bin/ruff format --check .
+	rm -rf build && $(PIP) --no-deps --target build/checked .
+	PYTHONPATH=build/checked $(VENV)/bin/mypy
+	PYTHONPATH=build/checked $(VENV)/bin/lint-imports
+
+$(VENV)/.%: pyproject.toml | $(VENV)/bin/pip
+	$(PIP) --editable ".[$*]"
+	touch $@
+
+$(VENV)/bin/pip:
+	$(PYTHON) -m venv $(VENV)
