@@ -32,9 +32,10 @@ class Agent:
     It installs no signal handler and no log handler; it logs to the logger `redpso`.
     """
 
-    def __init__(self, config: Config | dict[str, Any]) -> None:
+    def __init__(self, config: Config | dict[str, Any], *, socket_dir: Path | None = None) -> None:
         """Without an `mqtt` table in `config`, input comes from `feed` alone."""
         self.config = config if isinstance(config, Config) else parse_config(config)
+        self._socket_dir = socket_dir or Path(self.config.state_dir)
         self._readers = Readers()
         self._now = ArrivalClock()
         self._running: Runner | None = None
@@ -54,7 +55,7 @@ class Agent:
             exits.callback(self._work.close)
             on_worker = ExitStack()
             exits.push_async_exit(lambda *error: self._work(on_worker.__exit__, *error))
-            engine, left_over = await self._work(self._open, on_worker)
+            engine = await self._work(self._open, on_worker)
             from redpso.agent.runner import Runner  # By now the worker has loaded its imports.
 
             runner = self._running = Runner(engine, self._work, self._readers)
@@ -62,9 +63,9 @@ class Agent:
             exits.push_async_callback(asyncio.to_thread, self._metrics.close)
             self._serve_metrics(self.config)
             if link := runner.new_link(self.config, engine.decoder.filters):
-                await runner.attach(link, left_over)
-            state_dir = Path(self.config.state_dir)
-            await exits.enter_async_context(control_server(state_dir, self._command))
+                await runner.attach(link)
+            server = control_server(Path(self.config.state_dir), self._socket_dir, self._command)
+            await exits.enter_async_context(server)
             self._exits = exits.pop_all()
         return self
 
@@ -105,7 +106,7 @@ class Agent:
                 raise UserError(f"a change of {key} needs a restart")
         if config.model.threads != old.model.threads or bool(config.mqtt) != bool(old.mqtt):
             raise UserError("a change of model.threads, or to or from no broker, needs a restart")
-        link = runner.new_link(config, config.decoder().filters)
+        link = runner.new_link(config, config.decoder().filters)  # It checks the certificates.
         if config.monitor.prometheus != old.monitor.prometheus:
             await asyncio.to_thread(self._metrics.close)
             try:
@@ -113,11 +114,8 @@ class Agent:
             except UserError:
                 self._serve_metrics(old)
                 raise
-        unsent = await runner.detach()
-        await self._work(runner.engine.configure, config)
+        await runner.configure(config, link)
         self.config = config
-        if link:
-            await runner.attach(link, unsent)
 
     async def watch(self) -> None:
         """Wait for as long as the agent is sound; raise what stopped it otherwise."""
@@ -139,12 +137,13 @@ class Agent:
     async def _command(self, request: dict[str, Any]) -> dict[str, Any]:
         return await asyncio.shield(self._runner.command(request))
 
-    def _open(self, exits: ExitStack) -> tuple["Engine", list[Any]]:
+    def _open(self, exits: ExitStack) -> "Engine":
         from redpso.agent import runner  # noqa: F401
-        from redpso.agent.engine import open_engine
+        from redpso.agent.engine import open_engine, warm_up
 
         engine = exits.enter_context(open_engine(self.config, publishes=bool(self.config.mqtt)))
-        return engine, engine.store.outbox.left_over()
+        warm_up()
+        return engine
 
     async def _stop(self, runner: "Runner") -> None:
         self._running = None

@@ -143,7 +143,7 @@ class Train(Command):
         if engine.recorder.ledger.paused:
             raise UserError("learning is paused; run `redpso learning resume` first")
         before, first_seq = engine.store.totals.copy(), engine.pipeline.next_seq
-        engine.read(self.readings, time.time())
+        engine.read(self.readings, time.time(), history=True)
         engine.absorb_history()
         since, status = engine.store.totals - before, Status().run(engine)
         return {
@@ -190,9 +190,8 @@ def _confirm(
         raise UserError(f"done in memory, but the disk has failed: {engine.store.database.failure}")
     if checkpoint_seq is None:
         return body
-    newest = engine.recorder.newest
-    if newest is None or newest.seq < checkpoint_seq:
-        raise UserError(engine.recorder.checkpoint_failure or "the disk has only just come back")
+    if problem := engine.recorder.why_missing(checkpoint_seq):
+        raise UserError(f"no checkpoint was written: {problem}")
     return {**body, "seq": checkpoint_seq}
 
 
@@ -204,8 +203,7 @@ def _replace_model(engine: Engine, state: dict[str, Any], origin: str) -> dict[s
         learner = Learner.restore(model)
     except ValueError as error:
         raise UserError(f"{origin} cannot be used: {error}") from error
-    undo_seq = engine.recorder.next_checkpoint_seq()
-    _confirm(engine, {}, engine.commit("before a restore", requested=True), undo_seq)
+    undo_seq = engine.save_model("before a restore")
     engine.feed(events.ModelReplaced(time.time(), model, origin))
     return {"variant": learner.variant, "labels_learned": learner.learned, "undo_seq": undo_seq}
 

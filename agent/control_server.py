@@ -1,7 +1,6 @@
 """Answers admin commands on a Unix socket that only its owner and group can open."""
 
 import asyncio
-import os
 import socket
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, closing, suppress
@@ -18,9 +17,8 @@ Handler = Callable[[dict[str, Any]], Awaitable[dict[str, Any]]]
 
 
 @asynccontextmanager
-async def control_server(state_dir: Path, handler: Handler) -> AsyncIterator[None]:
-    """Under systemd the socket is in the runtime directory, with a link in `state_dir`."""
-    folder = Path(os.environ.get("RUNTIME_DIRECTORY", "").split(":")[0] or state_dir)
+async def control_server(state_dir: Path, folder: Path, handler: Handler) -> AsyncIterator[None]:
+    """Listen in `folder`. Clients look in `state_dir`, so that gets a link."""
     paths = {folder / SOCKET_NAME, state_dir / SOCKET_NAME}
     listener = socket.socket(socket.AF_UNIX)
     try:

@@ -31,7 +31,9 @@ def run(config_path: Path) -> None:
     _spare_memory()
     # Until the agent is up there is nothing to save, and compiling cannot be interrupted.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    asyncio.run(_serve(Agent(config), config_path))
+    runtime_dir = os.environ.get("RUNTIME_DIRECTORY", "").split(":")[0]
+    agent = Agent(config, socket_dir=Path(runtime_dir) if runtime_dir else None)
+    asyncio.run(_serve(agent, config_path))
 
 
 def _spare_memory() -> None:

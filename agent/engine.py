@@ -59,12 +59,13 @@ def open_engine(config: Config, *, publishes: bool) -> Iterator["Engine"]:
     """Hold the state directory and recover from it. A clean exit writes a checkpoint."""
     try:
         with locked(Path(config.state_dir)):
-            warm_up()
             engine = Engine(config, publishes=publishes)
             try:
                 yield engine
                 changed = engine.recorder.dirty or engine.recorder.unsaved_bytes
-                engine.commit("stop" if changed else None).result()
+                if not engine.commit("stop" if changed else None).result():
+                    failure = engine.store.database.failure
+                    raise UserError(f"the disk has failed ({failure}); recent data is not saved")
             finally:
                 engine.store.database.close()
     except StateError as error:
@@ -97,11 +98,10 @@ class Engine:
         self._decoder_state = saved
         for trouble in self.troubles:
             log.warning("%s", trouble)
-        self._apply_settings(force=self.store.journal.end == 0)
+        self._apply_settings(config, force=self.store.journal.end == 0)
         self.set_mode("red-pso", "started")
 
     def handle(self, batch: Sequence[Input]) -> Results:
-        self._matcher.clock = self.recorder.clock
         for item in batch:
             if type(item) is Message:
                 self._receive(item)
@@ -124,7 +124,6 @@ class Engine:
     def catch_up(self, now: float) -> tuple[Results, bool]:
         """Do one slice of the work that can wait. Also return whether there is more."""
         store, more = self.store, False
-        self._matcher.clock = self.recorder.clock
         if store.database.busy:
             return self.flush(), True
         with suppress(UnavailableError):
@@ -138,23 +137,23 @@ class Engine:
             more |= bool(parked)
         return self.flush(), more
 
-    def read(self, readings: list[Reading], now: float) -> None:
+    def read(self, readings: list[Reading], now: float, *, history: bool = False) -> None:
         """Predict the readings that are not duplicates."""
-        is_duplicate = self._matcher.is_duplicate
+        is_duplicate, seq = self._matcher.ids.is_duplicate, self.pipeline.next_seq
         fresh = [
             reading
             for reading in readings
             if reading.id is None
-            or not is_duplicate(reading.source, reading.id, content_of(reading))
+            or not is_duplicate(reading.source, reading.id, content_of(reading), seq)
         ]
         self._totals["readings"] += len(fresh)
         if len(fresh) < len(readings):
             self._totals["duplicates"] += len(readings) - len(fresh)
         if any(reading.label is not None for reading in fresh):
             for reading in fresh:  # Each is learned before the next is predicted.
-                self.feed(events.Arrived(now, [reading]))
+                self.feed(events.Arrived(now, [reading], history))
         elif fresh:
-            self.feed(events.Arrived(now, fresh))
+            self.feed(events.Arrived(now, fresh, history))
 
     def label(self, labels: Sequence[IdLabel | RangeLabel], now: float, stale: bool = False) -> int:
         """Teach the rows that `labels` name, and return how many there were."""
@@ -206,23 +205,31 @@ class Engine:
         self._note_decoder_state()
         return self.recorder.commit(checkpoint, requested=requested)
 
+    def save_model(self, reason: str) -> int:
+        """Wait for a checkpoint, before the model is replaced. Return its number."""
+        seq = self.recorder.next_checkpoint_seq()
+        self.commit(reason, requested=True).result()
+        if problem := self.recorder.why_missing(seq):
+            raise UserError(f"the model stays, since it cannot be saved first: {problem}")
+        return seq
+
     def configure(self, config: Config) -> None:
         """Go on under a changed config. If it is bad, nothing changes."""
         decoder = config.decoder()
         self._note_decoder_state()
         if self._decoder_state:
             decoder.restore(self._decoder_state)
+        self._apply_settings(config)
         self.config, self.decoder, self._wording = config, decoder, Wording(config)
         self.recorder.settings = config.store
         self.store.upkeep.retention = _retention(config)
-        self._apply_settings()
         self.set_mode(self.pipeline.learner.mode, "reloaded", postpone=self.postponing)
 
     @property
     def mode_choice(self) -> ModeChoice:
         """The config's mode, unless an operator has chosen another since it last changed."""
-        configured, override = self.recorder.ledger.pinned or (None, self.config.model.mode)
-        return override if configured == self.config.model.mode else self.config.model.mode
+        pinned = self.recorder.ledger.pinned
+        return pinned[1] if pinned else self.config.model.mode
 
     def set_mode(self, wanted: str, cause: str, *, postpone: bool = False) -> None:
         """Switch to the mode that is `wanted`, unless another is pinned."""
@@ -303,11 +310,14 @@ class Engine:
             self._decoder_state = state
             self.store.database.set_note("decoder", state)
 
-    def _apply_settings(self, *, force: bool = False) -> None:
-        settings = _pipeline_settings(self.config)
-        if settings.variant != self.pipeline.settings.variant and self.pipeline.learner.learned:
-            self.commit(f"before {settings.variant}", requested=True).result()
-            log.warning("a new %s model starts; the old one is in a checkpoint", settings.variant)
+    def _apply_settings(self, config: Config, *, force: bool = False) -> None:
+        settings = _pipeline_settings(config)
+        if self.pipeline.starts_new_model(settings) and self.pipeline.learner.learned:
+            seq = self.save_model(f"before {settings.variant}")
+            log.warning("a new %s model starts; checkpoint %d has the old", settings.variant, seq)
+        ledger = self.recorder.ledger
+        if ledger.pinned and ledger.pinned[0] != config.model.mode:
+            ledger.pinned, self.recorder.dirty = None, True
         if force or settings != self.pipeline.settings:
             self.feed(events.Configured(time.time(), settings))
 

@@ -27,6 +27,7 @@ class Timed(Struct, array_like=True, gc=False):
 
 class Arrived(Timed, tag=1):
     readings: list[Reading]
+    history: bool = False  # From a file. It passes a window of its own, and not the live one.
 
 
 class Taught(Timed, tag=2):

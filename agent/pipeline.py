@@ -38,7 +38,8 @@ class Pipeline:
     def __init__(self, settings: PipelineSettings, threads: int = 1) -> None:
         self.settings = settings
         self.learner = Learner(settings.variant, settings.seed, threads=threads)
-        self.window, self.monitor = _window_and_monitor(settings)
+        self.window, self._history_window = _window(settings), _window(settings)
+        self.monitor = Monitor(settings.monitor, settings.seed)
         self.next_seq = 1
         self._threads = threads
         self._unnamed_readings: dict[int, int] = {}
@@ -50,8 +51,9 @@ class Pipeline:
         rows: list[LabelledRow] = []
         if type(event) is events.Arrived:
             for reading in event.readings:
-                made = self.window.push(reading, event.now)
-                if not made:
+                if event.history:
+                    made = self._history_window.push(reading, reading.time or event.now)
+                elif not (made := self.window.push(reading, event.now)):
                     self.monitor.hear(reading.source, event.now)  # A gated source is not silent.
                 name = self._name(reading) if reading.id is None else reading.id
                 for index, row in enumerate(made):
@@ -72,6 +74,10 @@ class Pipeline:
         self._run()
         outcome, self._outcome = self._outcome, Outcome()
         return outcome
+
+    def starts_new_model(self, settings: PipelineSettings) -> bool:
+        """An imported model of another variant stays for as long as the config does."""
+        return settings.variant not in (self.settings.variant, self.learner.variant)
 
     def snapshot(self) -> dict[str, Any]:
         """Return the whole state, as of the last flush."""
@@ -166,12 +172,13 @@ class Pipeline:
         return []
 
     def _configure(self, settings: PipelineSettings) -> None:
-        if settings.variant != self.settings.variant or not self.learner.learned:
+        if self.starts_new_model(settings) or not self.learner.learned:
             self._replace_learner(Learner(settings.variant, settings.seed, threads=self._threads))
-        window, monitor = _window_and_monitor(settings)
+        window, monitor = _window(settings), Monitor(settings.monitor, settings.seed)
         window.restore(self.window.snapshot())
         monitor.restore(self.monitor.snapshot())
         self.settings, self.window, self.monitor = settings, window, monitor
+        self._history_window = _window(settings)
 
     def _replace_learner(self, learner: Learner) -> None:
         learner.mode = self.learner.mode
@@ -188,9 +195,8 @@ class _Snapshot(msgspec.Struct):
     unnamed_readings: list[tuple[int, int]]
 
 
-def _window_and_monitor(settings: PipelineSettings) -> tuple[Window, Monitor]:
-    window = Window(settings.window, settings.limits, time_zone(settings.timezone))
-    return window, Monitor(settings.monitor, settings.seed)
+def _window(settings: PipelineSettings) -> Window:
+    return Window(settings.window, settings.limits, time_zone(settings.timezone))
 
 
 def _answer(rows: list[WaitingRow], answers: Answers, mode: str) -> list[Prediction]:

@@ -4,7 +4,7 @@ import logging
 import time
 from concurrent.futures import Future
 from functools import partial
-from typing import Any
+from typing import Any, NoReturn
 
 import msgspec
 
@@ -14,12 +14,12 @@ from redpso.agent.ledger import Record
 from redpso.agent.recovery import RECALL_BYTES, Recovered
 from redpso.state.checkpoint_file import Summary
 from redpso.state.checkpoints import Checkpoints
-from redpso.state.errors import StateError
+from redpso.state.errors import DamagedError, StateError
+from redpso.state.store import set_aside
 
 JOURNAL_BYTES_PER_CHECKPOINT = 32 << 20  # Bounds the replay after a crash to a few seconds.
 UNWRITTEN_BYTES_MAX = 16 << 20  # Journal that waits in memory for a failed disk to return.
 RETRY_S = 5
-_DOWNTIME_MAX_S = 86_400  # More than this may be a wrong clock, so rows do not age by it.
 
 log = logging.getLogger("redpso")
 
@@ -30,7 +30,7 @@ class Recorder:
     ) -> None:
         self.settings = settings
         self.checkpoints = checkpoints
-        self.ledger = ledger = recovered.ledger
+        self.ledger = recovered.ledger
         self.newest = recovered.checkpoint
         self.checkpoint_failure: str | None = None
         self.events: list[Event] = []
@@ -41,14 +41,6 @@ class Recorder:
         self._journal_needed_from = 0
         self._has_gap = False
         self._checkpoint_tried_at = self._commit_tried_at = time.monotonic()
-        downtime = time.time() - (ledger.wall_time or time.time())
-        self._clock_offset = (
-            ledger.clock + min(max(downtime, 0), _DOWNTIME_MAX_S) - time.monotonic()
-        )
-
-    @property
-    def clock(self) -> float:
-        return self._clock_offset + time.monotonic()
 
     @property
     def unsaved_bytes(self) -> int:
@@ -62,17 +54,23 @@ class Recorder:
         """
         store, database = self._store, self._store.database
         database.settle()
+        if database.damaged:
+            self._abandon_database()
         if not database.failure:
             self._durable_to = store.journal.end
         checkpoint = checkpoint or self._checkpoint_reason()
         store.upkeep.store_rows(everything=checkpoint is not None)
         store.shelf.save()
         store.outbox.save()
-        store.matcher.forget_old_ids()
+        store.matcher.ids.forget_oldest()
         if self.dirty or checkpoint or (database.dirty and not database.failure):
             self._append_record()
         store.journal.prune(min(self._journal_needed_from, store.journal.end - RECALL_BYTES))
-        if database.failure and time.monotonic() < self._commit_tried_at + RETRY_S:
+        if (
+            database.failure
+            and not checkpoint
+            and time.monotonic() < self._commit_tried_at + RETRY_S
+        ):
             refused: Future[bool] = Future()
             refused.set_result(False)
             return refused
@@ -80,12 +78,30 @@ class Recorder:
         if checkpoint is None or database.failure:  # Then the waiting rows are not on disk.
             return database.commit()
         self._checkpoint_tried_at = time.monotonic()
-        state = {**self._pipeline.snapshot(), "ledger": msgspec.to_builtins(self.ledger)}
-        return database.commit(partial(self._save, self.summary(checkpoint, requested), state))
+        summary = self.summary(checkpoint, requested)
+        return database.commit(partial(self._save, summary, self._state()))
+
+    def _state(self) -> dict[str, Any]:
+        return {**self._pipeline.snapshot(), "ledger": msgspec.to_builtins(self.ledger)}
+
+    def _abandon_database(self) -> NoReturn:
+        """Save what is in memory, and stop. The next start begins a new database."""
+        database = self._store.database
+        self._append_record()
+        self._save(self.summary("the store is damaged", requested=True), self._state())
+        database.close()
+        set_aside(database.path.parent)
+        raise DamagedError(f"{database.path} is damaged ({database.failure}), and was set aside")
 
     def next_checkpoint_seq(self) -> int:
         self._store.database.settle()
         return max(self.checkpoints.seqs(), default=0) + 1
+
+    def why_missing(self, seq: int) -> str | None:
+        """After the commit that was to write checkpoint `seq`, return why it did not."""
+        if self.newest and self.newest.seq >= seq:
+            return None
+        return self._store.database.failure or self.checkpoint_failure or "the disk had failed"
 
     def summary(self, reason: str, requested: bool) -> Summary:
         learner = self._pipeline.learner
@@ -105,7 +121,7 @@ class Recorder:
     def _append_record(self) -> None:
         store, ledger = self._store, self.ledger
         ledger.totals = dict(+store.totals)
-        ledger.clock, ledger.wall_time = self.clock, time.time()
+        ledger.clock, ledger.wall_time = store.clock(), time.time()
         record = Record(
             self._first_seq, self.events, store.matcher.released, store.receipts.unsaved, ledger
         )

@@ -77,6 +77,8 @@ def _recover(
         raise
     pipeline.next_seq = max(pipeline.next_seq, store.matcher.waiting.stored.last_seq + 1)
     store.totals.update(ledger.totals)
+    if ledger.wall_time is not None:
+        store.clock.resume(ledger.clock, ledger.wall_time)
     return Recovered(pipeline, store, ledger, summary, troubles)
 
 
@@ -103,9 +105,11 @@ def _recall(record: Record, store: Store, pipeline: Pipeline | None) -> None:
         pipeline.next_seq = record.first_seq
     for event in record.events:
         if type(event) is events.Arrived:
+            next_seq = pipeline.next_seq if pipeline else record.first_seq
             for reading in event.readings:
                 if reading.id is not None:
-                    matcher.is_duplicate(reading.source, reading.id, content_of(reading))
+                    content = content_of(reading)
+                    matcher.ids.is_duplicate(reading.source, reading.id, content, next_seq)
         elif type(event) is events.Taught:
             for lesson in event.lessons:
                 waiting.release(matcher.record(lesson).row.seq)
@@ -115,6 +119,6 @@ def _recall(record: Record, store: Store, pipeline: Pipeline | None) -> None:
                 waiting.add(row)
     for seq in record.released:
         waiting.release(seq)
-    matcher.forget_old_ids()
+    matcher.ids.forget_oldest()
     if pipeline:
         pipeline.flush()

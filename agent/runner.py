@@ -17,7 +17,6 @@ from redpso.agent.mqtt.link import Link
 from redpso.agent.outputs import Prediction
 from redpso.agent.readers import Readers
 from redpso.agent.worker import Worker
-from redpso.state.outbox import Outgoing
 
 STATUS_INTERVAL_S = 10
 ROWS_PER_COMMIT_MAX = 5_000  # Predicted or learned. They stay in memory until the commit.
@@ -33,6 +32,7 @@ class Runner:
         self._governor, self._causes = Governor(), Causes()
         self._load, self._cause = Load(), ""
         self._busy_s = 0.0
+        self._unsent = engine.store.outbox.left_over  # What waits for a link.
         self._uncommitted_rows = 0
         self._commit_due = asyncio.Event()
         self._turn = asyncio.Lock()  # Held from a call into the engine until its results are out.
@@ -53,10 +53,11 @@ class Runner:
         old_filters = self.engine.recorder.ledger.filters
         return Link(config, config.mqtt, filters, old_filters, self.engine.store.outbox)
 
-    async def attach(self, link: Link, unsent: list[Outgoing]) -> None:
+    async def attach(self, link: Link) -> None:
         """Start on `link`, and give it a moment to connect."""
         self.link = link
-        link.publisher.send(unsent)
+        link.publisher.send(self._unsent)
+        self._unsent.clear()
         loops = link.run(), self._input_loop(link), self._status_loop(link)
         self._link_tasks = [self._start(loop) for loop in loops]
         for _ in range(100):
@@ -64,10 +65,21 @@ class Runner:
                 break
             await asyncio.sleep(0.02)
 
-    async def detach(self) -> list[Outgoing]:
-        """Finish what has arrived, and leave the broker. Return what it has not confirmed."""
+    async def configure(self, config: Config, link: Link | None) -> None:
+        """Move to `config`, and to `link` unless the present one serves as well."""
+        old = self.engine.config, self.engine.decoder.filters
+        async with self._turn:
+            await self._work(self.engine.configure, config)
+        self._commit_due.set()
+        wanted = config.mqtt, config.limits.payload_bytes, self.engine.decoder.filters
+        if link and wanted != (old[0].mqtt, old[0].limits.payload_bytes, old[1]):
+            await self.detach()
+            await self.attach(link)
+
+    async def detach(self) -> None:
+        """Finish what has arrived, and leave the broker."""
         if (link := self.link) is None:
-            return []
+            return
         async with self._turn:
             await _cancel(self._link_tasks[1:])
         link.subscriber.stop_listening()
@@ -77,8 +89,7 @@ class Runner:
         link.publish_status({**await self.status(), "connected": False})
         await link.disconnect()
         await _cancel(self._link_tasks)
-        self.link = None
-        return link.publisher.unconfirmed()
+        self.link, self._unsent = None, link.publisher.unconfirmed()
 
     async def stop(self) -> None:
         try:
@@ -140,6 +151,8 @@ class Runner:
     def _deliver(self, results: Results) -> None:
         if self.link and results.outgoing:
             self.link.publisher.send(results.outgoing)
+        else:
+            self._unsent += results.outgoing
         if results.predictions:
             self._readers.deliver(results.predictions)
         self._uncommitted_rows += len(results.predictions) + results.learned
@@ -204,7 +217,8 @@ class Runner:
             self._cause = f"behind; likely cause: {likely}" if mode == "red2" else "caught up"
         elif postpone == engine.postponing:
             return
-        await self._work(partial(engine.set_mode, mode, self._cause, postpone=postpone))
+        async with self._turn:
+            await self._work(partial(engine.set_mode, mode, self._cause, postpone=postpone))
 
     async def _catch_up_loop(self) -> None:
         while True:

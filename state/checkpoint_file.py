@@ -45,14 +45,15 @@ def unpack_summary(data: bytes, name: object) -> Summary:
     return _open(data, name)[0]
 
 
-def unpack(data: bytes, name: object) -> tuple[Summary, dict[str, Any]]:
+def unpack(data: bytes, name: object, *, own: bool = False) -> tuple[Summary, dict[str, Any]]:
+    """Limits apply to a file from elsewhere. Whatever this agent wrote, it must read."""
     summary, compressed = _open(data, name)
     inflater = zlib.decompressobj()
     try:
-        packed = inflater.decompress(compressed, STATE_BYTES_MAX)
+        packed = inflater.decompress(compressed, 0 if own else STATE_BYTES_MAX)
         if not inflater.eof:
             raise ValueError(f"its state is cut short or over {STATE_BYTES_MAX >> 20} MB")
-        state = _unpack_bounded(packed)
+        state = msgpack.unpackb(packed) if own else _unpack_bounded(packed)
         if not isinstance(state, dict):
             raise ValueError("its state is not a map")
     except (ValueError, zlib.error) as error:

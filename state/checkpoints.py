@@ -66,7 +66,7 @@ class Checkpoints:
     def load(self, seq: int) -> tuple[Summary, dict[str, Any]]:
         if seq not in self.seqs():
             raise StateError(f"there is no checkpoint {seq}; see `redpso checkpoint list`")
-        return checkpoint_file.unpack(self._read(seq), f"checkpoint {seq}")
+        return checkpoint_file.unpack(self._read(seq), f"checkpoint {seq}", own=True)
 
     def save(self, summary: Summary, state: dict[str, Any]) -> int:
         """Write one, delete those no longer needed, and return where the journal must reach."""

@@ -48,6 +48,7 @@ class Database:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.failure: str | None = None
+        self.damaged = False
         self._queue: list[Write] = []
         self._applied = 0  # How many of the queue are in the open transaction.
         self._committing: list[Write] = []
@@ -82,7 +83,7 @@ class Database:
         except sqlite3.Error as error:
             self._fail(error)
             self._applied = 0
-            raise UnavailableError(self.failure, damaged=_is_damage(error)) from error
+            raise UnavailableError(self.failure, damaged=self.damaged) from error
 
     def commit(self, afterwards: Callable[[], None] | None = None) -> Future[bool]:
         """Start to make the queue durable, and if that succeeds, to do `afterwards`."""
@@ -134,8 +135,8 @@ class Database:
         for write in writes:
             write(self._connection)
 
-    def _fail(self, error: Exception) -> None:
-        self.failure = str(error)
+    def _fail(self, error: sqlite3.Error) -> None:
+        self.failure, self.damaged = str(error), self.damaged or _is_damage(error)
         self._connection.rollback()
 
 

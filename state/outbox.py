@@ -26,12 +26,15 @@ class Outbox:
         self._totals, self._counted = totals, 0
         self._database = database
         self._unsaved: deque[Outgoing] = deque()
-        self._saved = deque(last for (last,) in database.read("SELECT last FROM outbox"))
+        self._saved: deque[int] = deque()
+        self.left_over: list[Outgoing] = []  # From before the restart.
+        for last, packed in database.read("SELECT * FROM outbox ORDER BY last"):
+            self._saved.append(last)
+            try:
+                self.left_over += msgpack.decode(packed, type=list[Outgoing])
+            except ValueError:
+                self.given_up += 1
         self._number: int = self._saved[-1] if self._saved else 0
-
-    def left_over(self) -> list[Outgoing]:
-        saved = self._database.read("SELECT messages FROM outbox ORDER BY last")
-        return [each for (blob,) in saved for each in msgpack.decode(blob, type=list[Outgoing])]
 
     def add(self, messages: list[Outgoing]) -> None:
         for number, message in enumerate(messages, self._number + 1):

@@ -1,5 +1,7 @@
 """Lessons that are put off, while learning is paused or the CPU is short."""
 
+from collections import Counter
+
 from msgspec import msgpack
 
 from redpso.state.database import Database
@@ -13,8 +15,8 @@ _decoder = msgpack.Decoder(list[Lesson])
 class Shelf:
     """First in, first out."""
 
-    def __init__(self, database: Database) -> None:
-        self._database = database
+    def __init__(self, database: Database, totals: Counter[str]) -> None:
+        self._database, self._totals = database, totals
         self._unsaved: list[Lesson] = []
         [(count, size)] = database.read("SELECT total(size), total(length(lessons)) FROM shelf")
         self.count, self.bytes = int(count), int(size)
@@ -34,16 +36,19 @@ class Shelf:
 
     def take(self) -> list[Lesson]:
         """Remove and return the oldest slice."""
-        oldest = self._database.read("SELECT number, lessons FROM shelf ORDER BY number LIMIT 1")
-        if oldest:
-            [(number, packed)] = oldest
-            self._database.write("DELETE FROM shelf WHERE number = ?", number)
-            self.bytes -= len(packed)
-            lessons = _decoder.decode(packed)
-        else:
+        oldest = self._database.read("SELECT * FROM shelf ORDER BY number LIMIT 1")
+        if not oldest:
             lessons, self._unsaved = self._unsaved[:SLICE], self._unsaved[SLICE:]
-        self.count -= len(lessons)
-        return lessons
+            self.count -= len(lessons)
+            return lessons
+        [(number, size, packed)] = oldest
+        self._database.write("DELETE FROM shelf WHERE number = ?", number)
+        self.count, self.bytes = self.count - size, self.bytes - len(packed)
+        try:
+            return _decoder.decode(packed)
+        except ValueError:
+            self._totals["labels_lost"] += size
+            return []
 
     def clear(self) -> None:
         self._database.write("DELETE FROM shelf")

@@ -3,6 +3,7 @@
 from collections import Counter
 from pathlib import Path
 
+from redpso.state.clock import SteadyClock
 from redpso.state.database import Database
 from redpso.state.journal import Journal
 from redpso.state.matcher import Matcher
@@ -17,12 +18,13 @@ FILE_NAME = "store.sqlite"
 class Store:
     def __init__(self, folder: Path, retention: Retention, journal_at_least: int) -> None:
         self.totals: Counter[str] = Counter()
+        self.clock = SteadyClock()
         self.receipts = Receipts()
         self.database = database = Database(folder / FILE_NAME)
         try:
             self.journal = Journal(database, at_least=journal_at_least)
-            self.matcher = Matcher(database, self.totals)
-            self.shelf = Shelf(database)
+            self.matcher = Matcher(database, self.totals, self.clock)
+            self.shelf = Shelf(database, self.totals)
             self.outbox = Outbox(database, self.totals)
             self.upkeep = Upkeep(database, self.matcher, self.shelf, self.totals, retention)
         except BaseException:

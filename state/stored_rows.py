@@ -25,6 +25,9 @@ _OPEN_ROWS = """SELECT seq, source, time, held_at, names, body
 _IN_RANGE = "source = ? AND time >= ? AND time < ?"
 _LISTED = "IN (SELECT value FROM json_each(?))"
 
+_names = msgpack.Decoder(list[str])
+_bodies = msgpack.Decoder(tuple[str, float, bytes | None, str | None, list[float | str | None]])
+
 
 class StoredRows:
     def __init__(self, database: Database) -> None:
@@ -38,14 +41,14 @@ class StoredRows:
         self.last_seq = rows[-1].seq
         self._database.set_note("stored_seq", self.last_seq)
 
-    def take(self, source: str, row_id: str) -> WaitingRow | None:
-        """Remove and return the newest row with this id."""
+    def take(self, source: str, row_id: str, from_seq: int) -> WaitingRow | None:
+        """Remove and return the newest row with this id, unless it is before `from_seq`."""
         if self._first_seq > self.last_seq:
             return None
         digest = _digest(source, row_id)
         eras = range(self._first_seq >> _ERA_BITS, (self.last_seq >> _ERA_BITS) + 1)
         keys = str([era << _HASH_BITS | digest for era in eras])
-        rows = self._select(f"key {_LISTED}", keys)
+        rows = self._select(f"key {_LISTED} AND +seq >= ?", keys, from_seq)
         named = [row for row in rows if (row.source, row.id) == (source, row_id)]
         if not named:
             return None
@@ -141,8 +144,11 @@ class StoredRows:
         rows = []
         query = f"{_OPEN_ROWS} AND {condition}"
         for seq, source, time, held_at, names, body in self._database.read(query, *values):
-            row_id, arrived, ticket, predicted, cells = msgpack.decode(body)
-            fields = dict(zip(msgpack.decode(names), cells, strict=True))
+            try:
+                row_id, arrived, ticket, predicted, cells = _bodies.decode(body)
+                fields = dict(zip(_names.decode(names), cells, strict=True))
+            except (ValueError, TypeError):
+                continue  # A flipped bit costs this row, which expires unread.
             rows.append(
                 WaitingRow(seq, source, row_id, time, arrived, fields, ticket, predicted, held_at)
             )

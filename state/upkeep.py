@@ -38,12 +38,15 @@ class Upkeep:
         self._totals = totals
         self._stored = matcher.waiting.stored
         self._thinned_to = 0
+        # Fixed now: deleting rows gives no space back to others who fill the disk later.
+        used = database.used_bytes()
+        self._room_bytes = max(used, (shutil.disk_usage(database.path).free + used) / 2)
         self._defaulted_to: int = database.note("defaulted_seq") or 0
 
     def store_rows(self, *, everything: bool = False) -> None:
         """Move rows from memory to disk, or drop them if the disk has failed."""
         soonest_s = min(self.retention.keep_s, self.retention.default_after_s)
-        waiting, clock = self._matcher.waiting, self._matcher.clock
+        waiting, clock = self._matcher.waiting, self._matcher.clock()
         if self._database.failure:
             self._totals["rows_lost"] += len(waiting.evict(-math.inf))
             return
@@ -69,7 +72,7 @@ class Upkeep:
 
         `other_bytes` of the database do not count toward the size limit.
         """
-        clock = self._matcher.clock
+        clock = self._matcher.clock()
         self._totals["labels_unmatched"] += self._matcher.early.expire(clock)
         if self._stored.sweep_spent() is not None:
             return [], True
@@ -82,8 +85,7 @@ class Upkeep:
 
     def _shrink(self, other_bytes: int) -> bool:
         used = self._database.used_bytes() - other_bytes
-        room = shutil.disk_usage(self._database.path).free + self._database.path.stat().st_size
-        limit = min(self.retention.keep_bytes, room / 2)
+        limit = min(self.retention.keep_bytes, self._room_bytes)
         if used <= limit:
             return False
         if self._shelf.bytes > limit / 2:

@@ -24,12 +24,12 @@ class Waiting:
     def add(self, row: WaitingRow) -> None:
         self._by_seq[row.seq] = self._by_id[row.source, row.id] = row
 
-    def take(self, source: str, row_id: str) -> WaitingRow | None:
-        """Remove and return the row with this id, if it is in memory."""
+    def take(self, source: str, row_id: str, from_seq: int) -> WaitingRow | None:
+        """Remove and return the row with this id, if it is in memory and not before `from_seq`."""
         row = self._by_id.pop((source, row_id), None)
-        if row is not None:
-            del self._by_seq[row.seq]
-        return row
+        if row is None or row.seq < from_seq:
+            return None
+        return self._by_seq.pop(row.seq)
 
     def release(self, seq: int) -> None:
         row = self._by_seq.pop(seq, None)

@@ -9,8 +9,8 @@ from redpso.agent.cli.demo import demo
 from redpso.agent.cli.eval import evaluate
 from redpso.agent.cli.init import init
 from redpso.agent.cli.inspect import inspect
-from redpso.agent.cli.report import report
 from redpso.agent.cli.replay import replay
+from redpso.agent.cli.report import report
 from redpso.agent.cli.train import train
 from redpso.agent.errors import NotRunningError, UserError
 from redpso.agent.text import printable

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from support import plant
+from support.broker import wait_until
 from support.daemon import DATA, LABEL
 
 from redpso.agent import Agent, UserError, readers
@@ -82,3 +83,23 @@ def test_an_idle_agent_writes_nothing(peer, tmp_path, broker):
         return {path: path.stat().st_mtime_ns for path in folder.rglob("*")}
 
     asyncio.run(host())
+
+
+def test_a_reload_loses_no_prediction(peer, broker, tmp_path):
+    def settings(keepalive_s):
+        return plant.config(
+            tmp_path / "state", mqtt={"url": broker.url, "keepalive_s": keepalive_s}
+        )
+
+    async def host():
+        fed = 0
+        async with Agent(settings(60)) as agent:
+            for keepalive_s in (60, 30, 40):
+                reloading = asyncio.create_task(agent.reload(settings(keepalive_s)))
+                while not reloading.done():
+                    fed += len(await agent.feed(DATA, {"id": fed, "a": 1}))
+                await reloading
+        return fed
+
+    fed = asyncio.run(host())
+    wait_until(lambda: len({each["id"] for each in peer.heard("prediction")}) == fed)

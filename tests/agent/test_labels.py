@@ -210,3 +210,27 @@ def test_a_change_of_config_keeps_the_model_unless_it_names_another(tmp_path):
             600,
             True,
         )
+
+
+@pytest.mark.parametrize("on_disk", [False, True])
+def test_an_id_that_is_used_again_leaves_its_old_row(tmp_path, on_disk):
+    with open_engine(plant.config(tmp_path, window={"gate": "a > 0"}), publishes=False) as engine:
+        for day, level in enumerate([1, 2]):
+            now = plant.START + day * DAY_S
+            send(engine, DATA, {"id": "slot", "time": now, "a": level})
+            send(engine, DATA, {"id": "gated later", "time": now - 1, "a": 1 - day})
+        engine.commit("to disk" if on_disk else None)
+        send(engine, LABEL, {"from": plant.START, "to": plant.START + 1, "label": "old"})
+        send(engine, LABEL, [{"id": name, "label": "new"} for name in ("slot", "gated later")])
+    assert counted(engine, "labels_learned", "labels_corrected", "labels_unmatched") == [2, 0, 1]
+
+
+def test_history_stays_out_of_the_live_window(tmp_path):
+    settings = plant.config(tmp_path, window={"features": [{"lags": [1]}]})
+    with open_engine(settings, publishes=False) as engine:
+        send(engine, DATA, {"a": 1})
+        history = [["p1", None, plant.START - DAY_S + n, {"a": 500.0}, "ok"] for n in range(5)]
+        assert execute(engine, {"command": "train", "readings": history}).body()["learned"] == 5
+        send(engine, DATA, {"a": 2})
+        engine.commit("to disk")
+        assert sorted(stored(engine)[-1].fields.values()) == [1, 2]

@@ -80,7 +80,7 @@ def test_a_crash_at_any_write_loses_nothing_and_learns_nothing_twice(tmp_path, s
     for folder, acknowledged, heard in crashes:
         again = [replace(message, dup=True) for message in messages[acknowledged:]]
         with open_engine(plant.config(folder), publishes=True) as engine:
-            outgoing = engine.store.outbox.left_over() + engine.handle(again).outgoing
+            outgoing = engine.store.outbox.left_over + engine.handle(again).outgoing
             assert fingerprint(engine) == expected, folder
         answers = heard | {message.payload for message in outgoing}
         assert len([answer for answer in answers if b"probabilities" in answer]) == 150, folder
@@ -197,3 +197,34 @@ def test_it_keeps_predicting_on_a_full_disk_and_then_catches_up(broker, peer, tm
 def test_kills_and_broker_restarts_lose_nothing(mosquitto, tmp_path, with_ids):
     result = ordeal(tmp_path, readings=3_000, kills=4, restarts=1, with_ids=with_ids, seed=1)
     assert result == {"unanswered": 0, "with_two_ids": 0, "predictions": 3_000, "learned": 3_000}
+
+
+def test_a_flipped_bit_in_a_waiting_row_costs_only_that_row(tmp_path):
+    messages = packets(20, delay=20)
+    with open_engine(plant.config(tmp_path), publishes=False) as engine:
+        engine.handle(messages[:20])
+    with closing(sqlite3.connect(tmp_path / "store.sqlite")) as database, database:
+        database.execute("UPDATE waiting SET body = x'c1' WHERE seq = 5")
+    with open_engine(plant.config(tmp_path), publishes=False) as engine:
+        engine.handle(messages[20:])
+        assert engine.pipeline.learner.learned == 19
+
+
+def test_damage_that_shows_only_later_costs_nothing_that_was_learned(tmp_path):
+    stored_in_three_runs(tmp_path)
+    with closing(sqlite3.connect(tmp_path / "store.sqlite")) as database:
+        query = "SELECT rootpage, page_size FROM sqlite_schema, pragma_page_size WHERE name = ?"
+        page, size = database.execute(query, ["waiting_by_key"]).fetchone()
+    with (tmp_path / "store.sqlite").open("r+b") as file:
+        file.seek((page - 1) * size)
+        file.write(bytes(size))
+    with (
+        pytest.raises(UserError, match="set aside"),
+        open_engine(plant.config(tmp_path), publishes=False) as engine,
+    ):
+        engine.handle([plant.message(*each) for each in plant.traffic(50, 5, seed=1)[:-2]])
+        expected = fingerprint(engine)
+        assert not engine.commit("test").result()
+    with open_engine(plant.config(tmp_path), publishes=False) as engine:
+        assert fingerprint(engine) == expected
+        assert engine.commit("test").result()

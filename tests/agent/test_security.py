@@ -23,7 +23,9 @@ def guarded(mosquitto, tmp_path):
     for name in ("127.0.0.1", "gateway"):
         pem = authority.issue_cert(name).private_key_and_cert_chain_pem
         pem.write_to_path(tmp_path / f"{name}.pem")
-    subprocess.run(["mosquitto_passwd", "-c", "-b", tmp_path / "users", "pump", PASSWORD], check=True)
+    subprocess.run(
+        ["mosquitto_passwd", "-c", "-b", tmp_path / "users", "pump", PASSWORD], check=True
+    )
     ports = {"mqtts": free_port(), "wss": free_port()}
     guards = (
         f"cafile {tmp_path}/ca.pem\ncertfile {tmp_path}/127.0.0.1.pem\n"

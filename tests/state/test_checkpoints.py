@@ -94,3 +94,9 @@ def test_recent_daily_and_requested_checkpoints_are_kept(tmp_path):
     assert needed == 7_700
     checkpoints.save(summary(81, created=5), {})  # The clock has stepped back.
     assert checkpoints.seqs()[-1] == 81
+
+
+def test_an_agent_reads_its_own_checkpoint_however_large(tmp_path):
+    state = {"windows": [None] * 300_000}
+    Checkpoints(tmp_path).save(summary(), state)
+    assert Checkpoints(tmp_path).load(1)[1] == state
