@@ -29,8 +29,9 @@ def timeline(accuracy: Points, events: Points, zone: tzinfo) -> str:
         curves, lanes = figure.subplots(2, sharex=True, height_ratios=(3.2, 1))
         for key, label, colour, style in CURVES:
             shares = [point[key] for point in accuracy]
-            marker = "." if key == "accuracy" and len(shares) < FEW_POINTS else None
-            curves.plot(_times(accuracy), shares, style, color=colour, label=label, marker=marker)
+            (line,) = curves.plot(_times(accuracy), shares, style, color=colour, label=label)
+            if key == "accuracy":
+                line.set(zorder=3, linewidth=2, marker="." if len(shares) < FEW_POINTS else "")
         curves.set_ylim(top=1.005)
         curves.yaxis.set_major_formatter(PercentFormatter(1))
         _finish(curves)
