@@ -38,7 +38,7 @@ def demo(
 ) -> None:
     """Start a broker, the agent and a publisher, and watch accuracy through a drift."""
     if find_spec("amqtt") is None:
-        raise UserError("the demo needs its broker: pip install 'redpso[demo]'")
+        raise UserError("the demo needs the extra redpso[demo]; in a clone: pip install '.[demo]'")
     import asyncio
 
     from redpso.agent.demo import plant, view
