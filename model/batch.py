@@ -16,8 +16,11 @@ TEACH_RANGE = 3  # One of a long run of one class.
 ECHO = 4  # A remembered row, taught again to balance such a run.
 
 # The hybrid's members, as rows of `Batch.opinions`.
-MEMBERS = ("trees", "recent_trees", "neighbours", "nearest", "network", "linear", "quick_linear")
-TREES, RECENT_TREES, NEIGHBOURS, NEAREST, NETWORK, LINEAR, QUICK_LINEAR = range(len(MEMBERS))
+MEMBERS = (
+    *("trees", "recent_trees", "plain_tree", "discriminant"),
+    *("neighbours", "nearest", "network", "linear", "quick_linear"),
+)
+TREES, PLAIN_TREE, DISCRIMINANT, NEIGHBOURS, NEAREST, NETWORK, LINEAR = 0, 2, 3, 4, 5, 6, 7
 VOTERS = len(MEMBERS)
 
 _HEAD = [
@@ -35,14 +38,14 @@ _TICKET = [
     ("context", "u1"),
     ("answer", "u1"),
     ("newest_label", "u1"),
-    ("nearness", "u1"),
-    ("dormant", "u1"),
+    ("jump", "u1"),  # How far the row is from the one with that label.
+    ("overruled", "u1"),  # In favour of a dormant class.
     ("votes", "u1", (VOTERS, 4)),  # Each member's two likeliest classes, and how likely.
 ]
 STEP = np.dtype(_HEAD + _TICKET)
 TICKET_START = np.dtype(_HEAD).itemsize
 TICKET_BYTES = STEP.itemsize - TICKET_START
-pack_step = struct.Struct(f"<iiIi8x{TICKET_BYTES}s").pack_into
+pack_step = struct.Struct(f"<iiIi8x{TICKET_BYTES}s").pack
 
 STEPS_MAX = 2_048
 CELLS_MAX = 2**17  # Of steps times columns, so that a batch stays in the processor's cache.

@@ -1,47 +1,63 @@
 """The hybrid's trees: few types, eager splits, a head start, and a swarm that follows the gains."""
 
+from functools import partial
+
 import numpy as np
 
-from redpso.model.arrays import Doubles, Ints, Plain, load, dump, resized, within
+from redpso.model import grove
+from redpso.model.arrays import Doubles, Ints, Plain, dump, load, resized, within
 from redpso.model.forest import Forest, Seedling
-from redpso.model.knobs import K, arr
-from redpso.model.memory import Memory
-from redpso.model.replicator import replicate
-from redpso.model.saplings import grow_sapling, new_bench
-from redpso.model.trees import Rules
-from redpso.model.variants import BLOCK_ROWS, LAYERS, Recipe
+from redpso.model.memory import Memory, thinned
+from redpso.model.saplings import CANDIDATES_MAX, ROWS_PER_SPLIT, grow_sapling, new_bench, scout
+from redpso.model.trees import Rules, Trees
+from redpso.model.variants import BLOCK_ROWS, Recipe
+from redpso.model.workers import Workers
 
-PBEST_FADE = 0.02
+SAPLING_LEAVES = 128
+SAPLING_ROWS = 2_000
+SAPLING_ROWS_PER_CLASS = 100
+REACH_ROWS_MIN = 500
+CHANCES = (0.7, 0.5, 0.1)  # How much of each layer's splitting is left to chance.
+PLAIN_LEAVES = 4
+PLAIN_GAIN_SHARE = 0.2
+BYTES_PER_COLUMN_AND_CLASS = 200_000  # A small problem gains nothing from the whole allowance.
+PBEST_FADE = 0.02  # Per block, so that a past success is not chased for ever.
+IMMIGRATION = 0.1  # The relevance that is spread over all columns, so that any can come back.
+RELEVANCE_PACE = 0.5
+SCOUT_PACE = 0.3
 
 
 class EagerForest(Forest):
-    rules = Rules(50.0, 3.0, 0.2, 0.7)
+    rules = Rules(grace=50.0, log_inverse_delta=3.0, tie=0.2, fade=0.7, bits_min=6.0)
     splits_per_block = 16
 
-    def __init__(self, recipe: Recipe, memory: Memory, bytes_max: int) -> None:
-        self.rules = Rules(*(float(K[k]) for k in ("grace", "delta", "tie", "fade")))
-        super().__init__(recipe, memory, bytes_max)
-        self.relevance: Doubles = np.zeros(0)  # Per column: its share of the gains of new trees.
+    def __init__(self, recipe: Recipe, memory: Memory, bytes_max: int, workers: Workers) -> None:
+        super().__init__(recipe, memory, bytes_max, workers)
+        self._relevance: Doubles = np.zeros(0)  # Each column's share of what cuts lately gained.
+        self._swarms = "swarm" not in recipe.without
+
+    @property
+    def relevance(self) -> Doubles:
+        return self._relevance + IMMIGRATION / max(len(self._relevance), 1)
+
+    def most_relevant(self, count: int) -> Ints:
+        return np.sort(np.argsort(-self._relevance, kind="stable")[:count])
 
     def set_reduced(self, reduced: bool) -> None:
+        """In RED2 mode only the newest tree of each layer works, and it does not split."""
         self.reduced = reduced
-        self._wake()
-
-    def _wake(self) -> None:
+        self.rules = EagerForest.rules._replace(grace=0.0) if reduced else EagerForest.rules
         info = self.trees.info
-        info["awake"] = not self.reduced
-        if self.reduced:
-            for layer in range(LAYERS):
-                own = np.flatnonzero(info["layer"] == layer)
-                info["awake"][
-                    own[np.argsort(info["loss"][own], kind="stable")[: K["red_trees"]]]
-                ] = 1
+        info["awake"] = not reduced
+        newest = {layer: tree for tree, layer in enumerate(info["layer"].tolist())}
+        info["awake"][list(newest.values())] = 1
 
     def start_over(self, owners: Ints, rng: np.random.Generator) -> None:
-        """Within the first block: grow every type a new tree from all the rows so far."""
+        """While the window is under a block long, give each type one tree grown from all of it."""
         if len(owners) > len(self.owners):
-            self.layers = [[] for _ in range(LAYERS)]
+            self.layers = [[] for _ in self.layers]
         self._fit_types(owners, rng)
+        self._follow_gains(rng)
         seedlings = [
             Seedling(layer, kind)
             for layer, particles in enumerate(self.layers)
@@ -49,79 +65,103 @@ class EagerForest(Forest):
         ]
         self._regrow(np.zeros(0, np.int64), seedlings, rng)
 
-    def _layer_accuracies(self, accuracies: list[list[float]]) -> Doubles:
-        return np.array([max(types) for types in accuracies])
-
     def _scores(self) -> Doubles:
         return 1.0 - self.trees.info["loss"].astype(np.float64)
 
-    def _fly(self, accuracies: list[list[float]], gap: float, rng: np.random.Generator) -> None:
-        if "swarm" in self.recipe.without:
-            return
-        for particles in self.layers:
-            for particle in particles:
-                particle.best_accuracy = max(particle.best_accuracy - PBEST_FADE, 0.0)
-        super()._fly(accuracies, gap, rng)
-        relevance = np.bincount(self.owners, self.relevance)
-        appeal = relevance + K.get("immig", 0.1) / len(relevance)
-        for particles in self.layers:
-            for particle in particles:
-                held = np.zeros(len(appeal))
-                held[list(particle.features)] = 1
-                keys = rng.exponential(size=len(appeal)) / (appeal * (1 + held))
-                particle.features = set(np.argsort(keys)[: len(particle.features)].tolist())
+    def _layer_accuracies(self, accuracies: list[list[float]]) -> Doubles:
+        return np.array([max(types) for types in accuracies])
 
-    def _sample(self, rng: np.random.Generator) -> Ints:
+    def _changes(self, number: int, accuracies: list[float], types: list[Ints]) -> list[int]:
+        young = self.memory.count - self.memory.archived <= 2 * BLOCK_ROWS
+        changes = [1] * len(types) if young else super()._changes(number, accuracies, types)
+        if self.reduced and types:  # Only the best type may grow.
+            best = accuracies.index(max(accuracies))
+            return [1 if kind == best else min(change, 0) for kind, change in enumerate(changes)]
+        return changes
+
+    def _fly(self, accuracies: list[list[float]], gap: float, rng: np.random.Generator) -> None:
+        if self._swarms:
+            for particles in self.layers:
+                for particle in particles:
+                    particle.best_accuracy = max(particle.best_accuracy - PBEST_FADE, 0.0)
+            super()._fly(accuracies, gap, rng)
+            self._follow_gains(rng)
+
+    def _follow_gains(self, rng: np.random.Generator) -> None:
+        """Draw each type's features again: by their relevance, and twice as gladly if it has them."""
+        if self.reduced or not self._swarms or not len(self.owners):
+            return
         memory = self.memory
-        reach = min(int(K["recent"] * 2 ** rng.uniform(0, 4.5)), memory.count - memory.archived)
-        size = min(reach, K["sample"])
-        rows = memory.count - 1 - rng.permutation(reach)[:size]
-        if "archive" in self.recipe.without:
-            return rows
-        counts = np.bincount(memory.labels[rows], minlength=self.classes)
-        least = min(K.get("least", 100), K["sample"] // len(memory.by_class))
+        rows = np.arange(max(memory.count - ROWS_PER_SPLIT, memory.archived), memory.count)
+        gains = scout(memory.kept, rows, self.classes, int(rng.integers(2**62)))
+        self._note_gains(gains[: len(self.owners)].astype(np.float64) ** 2, SCOUT_PACE)
+        appeal = np.bincount(self.owners, self.relevance)
+        for particles in self.layers:
+            for particle in particles:
+                waits = rng.exponential(size=len(appeal)) / appeal
+                waits[list(particle.features)] /= 2
+                particle.features = set(waits.argsort()[: len(particle.features)].tolist())
+
+    def _note_gains(self, gains: Doubles, pace: float) -> None:
+        self._relevance = resized(self._relevance, gains.shape)
+        if gains.any():
+            self._relevance += pace * (gains / gains.sum() - self._relevance)
+
+    def _bytes_allowed(self) -> int:
+        return min(self.bytes_max, BYTES_PER_COLUMN_AND_CLASS * len(self.owners) * self.classes)
+
+    def _sample(self, rng: np.random.Generator, reach: float) -> Ints:
+        """Return rows from the last `reach`, topped up with older ones of classes that it lacks."""
+        memory, size = self.memory, SAPLING_ROWS // (2 if self.reduced else 1)
+        start = max(memory.count - int(reach), memory.archived)
+        found = memory.count - start
+        rows = start + (np.arange(found) if found <= size else rng.integers(found, size=size))
+        counts = np.bincount(memory.labels[rows], minlength=self.classes).tolist()
+        least = min(SAPLING_ROWS_PER_CLASS, size // len(memory.by_class))
         extra = [
-            rng.permutation(own[own < memory.count - reach])[:lacking]
-            for own in memory.by_class
-            if (lacking := least - counts[memory.labels[own[0]]]) > 0
+            own[rng.integers(older, size=lacking)] if older > lacking else own[:older]
+            for label, own in memory.by_class.items()
+            if (lacking := least - counts[label]) > 0 and (older := int(own.searchsorted(start)))
         ]
         return np.concatenate([rows, *extra])
 
     def _regrow(self, kept: Ints, seedlings: list[Seedling], rng: np.random.Generator) -> None:
-        room = min(K["leaves"], self.memory.count // 2 + 1)
-        losses = self.trees.info["loss"]
-        loss = np.sort(losses)[len(losses) // 4] if len(losses) else 0.25
-        self._regroup(kept, seedlings, room if seedlings else 1)
-        trees = self.trees
-        room = min(room, trees.counts.shape[1])
-        bench = new_bench(room, trees.columns.shape[1], self.classes)
-        new = slice(len(kept), None)
+        memory, losses = self.memory, np.sort(self.trees.info["loss"])
+        leaves = min(SAPLING_LEAVES // (2 if self.reduced else 1), memory.count // 8 + 8)
+        self._regroup(kept, seedlings, leaves)
+        trees, new = self.trees, slice(len(kept), None)
+        leaves = min(leaves, trees.counts.shape[1])
+        tasks = []
         for tree in range(len(kept), len(trees.info)):
-            seed = int(rng.integers(2**62))
-            grow_sapling(
-                trees,
-                tree,
-                room,
-                self.memory.kept,
-                self._sample(rng),
-                bench,
-                seed,
-                arr("prior", "minrows", "mingain", "tried"),
-            )
-        trees.info["loss"][new] = trees.info["recent_loss"][new] = loss
-        columns = len(self.owners)
-        self.relevance = resized(self.relevance, (columns,))
+            # Stretches of different lengths compete, so no one length need suit the stream.
+            sample = self._sample(rng, REACH_ROWS_MIN * 2 ** rng.uniform(len(kept) == 0, 4.5))
+            bench = new_bench(leaves, trees.columns.shape[1], self.classes)
+            chance = CHANCES[trees.info["layer"][tree]]
+            arguments = (memory.kept, sample, bench, chance, 0.0, int(rng.integers(2**62)))
+            tasks.append(partial(grow_sapling, trees, tree, leaves, *arguments))
+        self.workers.do(tasks[::-1])  # The widest first.
+        trust = losses[len(losses) // 4] if len(losses) else 0.25  # As in a good older tree.
+        trees.info["loss"][new] = trees.info["recent_loss"][new] = trust
         gains = trees.gains[new] / (trees.gains[new].sum(axis=1, keepdims=True) + 1e-9)
-        if gains.any():
-            gains = np.bincount(trees.columns[new].ravel(), gains.ravel(), columns)
-            self.relevance += K["relpace"] * (gains / gains.sum() - self.relevance)
-        self._wake()
+        gains = np.bincount(trees.columns[new].ravel(), gains.ravel(), len(self.owners))
+        self._note_gains(gains.astype(np.float64), RELEVANCE_PACE)
+        self.set_reduced(self.reduced)
+
+    def plain_tree(self, seed: int) -> Trees:
+        """Return a tree of a few leaves, from all settled rows: what holds when all else drifts."""
+        columns, memory = self.most_relevant(CANDIDATES_MAX), self.memory
+        trees = grove.new_trees(1, PLAIN_LEAVES, len(columns), self.classes, bayes=False)
+        trees.columns[0], trees.info["width"] = columns, len(columns)
+        rows = thinned(0, memory.settled, SAPLING_ROWS)
+        bench = new_bench(PLAIN_LEAVES, len(columns), self.classes)
+        grow_sapling(trees, 0, PLAIN_LEAVES, memory.kept, rows, bench, 0.0, PLAIN_GAIN_SHARE, seed)
+        return trees
 
     def snapshot(self) -> Plain:
-        return super().snapshot() | dump({"relevance": self.relevance})
+        return super().snapshot() | dump({"relevance": self._relevance})
 
     def restore(self, saved: Plain, owners: Ints, classes: int) -> None:
         super().restore(saved, owners, classes)
-        self.relevance = np.zeros(len(self.owners))
-        load(saved, {"relevance": self.relevance})
-        within(self.relevance, 0, 1, "a column's relevance")
+        self._relevance = np.zeros(len(self.owners))
+        load(saved, {"relevance": self._relevance})
+        within(self._relevance, 0, 1.001, "a column's relevance")

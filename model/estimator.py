@@ -177,7 +177,7 @@ class RedPSO(base.Classifier):
 
 
 def _named(x: Mapping[Any, Any]) -> dict[str, Any]:
-    return dict(zip(map(str, x), x.values(), strict=True))
+    return {str(name): value for name, value in x.items()}
 
 
 def _columns(X: Any) -> tuple[dict[str, NDArray[Any]], int]:

@@ -1,6 +1,7 @@
 """RED-PSO's three layers of types, and what happens to them when a block closes."""
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from redpso.model.steps import BlockReport
 from redpso.model.swarm import Particle, round_share, sample
 from redpso.model.trees import Rules, new_work, run_trees
 from redpso.model.variants import BLOCK_ROWS, LAYERS, Recipe
+from redpso.model.workers import Workers
 
 
 class Seedling(NamedTuple):
@@ -22,13 +24,18 @@ class Seedling(NamedTuple):
     weight: int = 1
 
 
+def _mean(scores: Doubles, trees: Ints) -> float:
+    return float(sum(scores[trees].tolist()) / len(trees))
+
+
 class Forest:
     """The paper's ensemble."""
 
-    rules = Rules(grace=200.0, log_inverse_delta=math.log(1e7), tie=0.05, fade=0.0)
+    rules = Rules(grace=200.0, log_inverse_delta=math.log(1e7), tie=0.05, fade=0.0, bits_min=1.0)
     splits_per_block = 8  # Room that is kept free in every tree.
 
-    def __init__(self, recipe: Recipe, memory: Memory, bytes_max: int) -> None:
+    def __init__(self, recipe: Recipe, memory: Memory, bytes_max: int, workers: Workers) -> None:
+        self.workers = workers
         self.recipe = recipe
         self.memory = memory
         self.bytes_max = bytes_max
@@ -55,7 +62,8 @@ class Forest:
 
     def add_classes(self, classes: int) -> None:
         self.classes = classes
-        self._regroup(np.arange(len(self.trees.info)), [])
+        if classes > self.trees.counts.shape[3]:
+            self._regroup(np.arange(len(self.trees.info)), [])
 
     def start_over(self, owners: Ints, rng: np.random.Generator) -> None:
         """Within the first block: draw the types again if more fields have shown up."""
@@ -71,7 +79,7 @@ class Forest:
         accuracies: list[list[float]] = []
         shrank = 0
         for layer, types in enumerate(self._members()):
-            accuracies.append([self._accuracy(trees, scores) for trees in types])
+            accuracies.append([_mean(scores, trees) for trees in types])
             changes = self._changes(number, accuracies[layer], types)
             for kind, (trees, change) in enumerate(zip(types, changes, strict=True)):
                 losses = max(-change, change > 0 and len(trees) >= self.recipe.trees_max)
@@ -88,12 +96,15 @@ class Forest:
         self.hits[:] = self.trees.info["hits"] = self.trees.info["tested"] = 0
         return BlockReport(number, self.type_sizes(), accuracies, grew, shrank)
 
+    def idle_report(self, number: int) -> BlockReport:
+        """Report on a block that closes without any change to the trees."""
+        scores, members = self._scores(), self._members()
+        accuracies = [[_mean(scores, trees) for trees in types] for types in members]
+        return BlockReport(number, [list(map(len, types)) for types in members], accuracies, 0, 0)
+
     def _scores(self) -> Doubles:
         """Return each tree's accuracy in this block (equation 8)."""
         return np.divide(self.trees.info["hits"], np.maximum(self.trees.info["tested"], 1))
-
-    def _accuracy(self, trees: Ints, scores: Doubles) -> float:
-        return float(scores[trees].sum() / len(trees))
 
     def _layer_accuracies(self, accuracies: list[list[float]]) -> Doubles:
         return self.hits / BLOCK_ROWS
@@ -146,6 +157,9 @@ class Forest:
                 seedlings.append(Seedling(layer, kind))
         return seedlings
 
+    def _bytes_allowed(self) -> int:
+        return self.bytes_max
+
     def _regroup(self, kept: Ints, seedlings: list[Seedling], room: int = 1) -> None:
         """Lay the arrays out afresh: the `kept` trees, then an empty tree for each seedling."""
         old, count = self.trees, len(kept) + len(seedlings)
@@ -156,9 +170,10 @@ class Forest:
         ]
         width = max([1, *old.info["width"][kept].tolist(), *map(len, columns)])
         wanted = max([room, *old.info["leaves"][kept].tolist()]) + self.splits_per_block
+        wanted = min(wanted, grove.LEAVES_MAX)
         per_leaf = max(count, 1) * grove.leaf_bytes(width, self.classes, bayes=self.bayes)
-        leaves = max(1, min(wanted, self.bytes_max // per_leaf, grove.LEAVES_MAX))
-        self.cramped += leaves < wanted
+        leaves = max(1, min(wanted, self._bytes_allowed() // per_leaf))
+        self.cramped += wanted * per_leaf > self.bytes_max
         self.trees = new = grove.new_trees(count, leaves, width, self.classes, bayes=self.bayes)
         grove.transplant(old, kept, new, np.arange(len(kept)))
         for tree, (seedling, own) in enumerate(zip(seedlings, columns, strict=True), len(kept)):
@@ -175,14 +190,15 @@ class Forest:
         steps["role"], steps["label"] = TEACH, memory.labels[first:]
         votes = np.empty((LAYERS, len(steps), 2, self.classes), np.float32)
         self.trees.info["awake"][: len(kept)] = 0
-        run_trees(
-            *(self.trees, 0, LAYERS - 1, self.rules, steps, len(steps)),
-            *(memory.kept.values[first:], votes, memory.kept.scale[SPREAD], self._work[0]),
+        lessons = (steps, len(steps), memory.kept.values[first:], votes, memory.kept.scale[SPREAD])
+        self.workers.do(
+            partial(run_trees, self.trees, layer, layer, self.rules, *lessons, self._work[layer])
+            for layer in range(LAYERS)
         )
         self.trees.info["awake"] = 1
 
     def _prepare(self) -> None:
-        self._work = [new_work(self.trees.columns.shape[1], self.classes) for _ in range(LAYERS)]
+        self._work = [new_work(self.trees.columns.shape[1]) for _ in range(LAYERS)]
 
     def reliance(self, columns: int) -> Doubles:
         """Return the information that the living trees' splits have gained from each column."""

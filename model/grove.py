@@ -7,16 +7,23 @@ from redpso.model.schema import COLUMNS_MAX
 from redpso.model.trees import DEPTH_MAX, LEAF, NODE, TREE, Trees
 from redpso.model.variants import LAYERS
 
-LEAVES_MAX = 2_048
+LEAVES_MAX = 1_024
 PER_LEAF = ("counts", "progress", "bounds", "moments")
 
 
+def _class_room(classes: int) -> int:
+    """Leave spare room once there are many classes, or each new one would copy every tree."""
+    return classes if classes <= 8 else -(-classes // 8) * 8
+
+
 def leaf_bytes(width: int, classes: int, *, bayes: bool) -> int:
+    classes = _class_room(classes)
     return 2 * NODE.itemsize + 4 * (2 + 2 * classes + width * (2 + classes * (5 if bayes else 3)))
 
 
 def new_trees(count: int, leaves: int, width: int, classes: int, *, bayes: bool) -> Trees:
     """Return `count` trees of one empty leaf each, with room for `leaves`."""
+    classes = _class_room(classes)
     trees = Trees(
         np.zeros(count, TREE),
         np.zeros((count, width), np.int32),

@@ -5,15 +5,35 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from redpso.model.arrays import Plain, dump, load, within
-from redpso.model.batch import MEMBERS, Batch
+from redpso.model.batch import DISCRIMINANT, Batch
+from redpso.model.discriminant import (
+    Discriminant,
+    build_discriminant,
+    run_discriminant,
+    with_classes,
+)
 from redpso.model.eager_forest import EagerForest
-from redpso.model.ensemble import Ensemble
-from redpso.model.knobs import K
-from redpso.model.mixer import HYBRID_TICKET, mix, new_mixer, shares_of_say
+from redpso.model.ensemble import FIRST_REVIEWS, Ensemble
+from redpso.model.mixer import (
+    ENERGY,
+    HYBRID_TICKET,
+    INDEPENDENT,
+    Outlook,
+    mix,
+    new_mixer,
+    shares_of_say,
+)
 from redpso.model.neighbours import Index, build_index, run_neighbours
 from redpso.model.networks import new_nets, run_nets
 from redpso.model.steps import BlockReport
-from redpso.model.variants import Recipe
+from redpso.model.variants import BLOCK_ROWS, Recipe
+
+CHECK_ROWS = 250  # How often it looks for a change of concept.
+EXCESS_ERRORS_MAX = 25
+BLOCKS_PER_MEASURE = 4  # Also per review, in RED2 mode.
+NEIGHBOUR_COLUMNS = 48
+DISCRIMINANT_COLUMNS = (128, 32)  # In the full mode, and in RED2 mode.
+NETWORK_TURNS = 5
 
 
 class Hybrid(Ensemble):
@@ -25,59 +45,111 @@ class Hybrid(Ensemble):
         super().__init__(recipe, seed, bytes_max, threads)
         self.nets = new_nets(0, 0, seed)
         self.mixer = new_mixer(recipe.without)
-        self._index: Index | None = None  # Built when it is next needed.
+        self._forget_derived()
+
+    def _forget_derived(self) -> None:
+        """Drop what follows from the memory and the forest; it is rebuilt when next needed."""
+        self._index: Index | None = None
+        self._discriminant: Discriminant | None = None
+        self._outlook: Outlook | None = None
+
+    def rows_to_review(self) -> int:
+        rows = super().rows_to_review()
+        return rows if self.forest.reduced else min(rows, CHECK_ROWS - self.learned % CHECK_ROWS)
 
     def set_reduced(self, reduced: bool) -> None:
         super().set_reduced(reduced)
-        self._index = None
+        self._forget_derived()
 
     def grow(self, owners: Sequence[int], classes: int) -> None:
         super().grow(owners, classes)
         self.nets = new_nets(len(owners), classes, self.seed, self.nets)
+        if self._discriminant:
+            self._discriminant = with_classes(self._discriminant, classes)
 
-    def run(self, batch: Batch, count: int, labels: int) -> BlockReport | None:
-        if self._index is None and not self.forest.reduced:
-            self._index = build_index(self.memory, self.forest.relevance)
-        return super().run(batch, count, labels)
+    def _run_discriminant(self, batch: Batch, count: int) -> None:
+        if self._discriminant is None:
+            columns = self.forest.most_relevant(DISCRIMINANT_COLUMNS[self.forest.reduced])
+            known = batch.steps["remembered"][0]
+            self._discriminant = build_discriminant(self.memory, known, columns, self.classes)
+        remembered, opinions = self.memory.kept.scaled, batch.opinions[DISCRIMINANT]
+        model = self._discriminant
+        run_discriminant(model, remembered, batch.steps, count, batch.scaled, opinions, False)
 
     def _run_neighbours(self, batch: Batch, count: int) -> None:
-        if self._index:
-            run_neighbours(self._index, self.memory.kept, batch, count)
+        if self._index is None:
+            columns = self.forest.most_relevant(NEIGHBOUR_COLUMNS)
+            known = batch.steps["remembered"][0]
+            self._index = build_index(self.memory, known, columns, self.forest.relevance)
+        kept = self.memory.kept
+        run_neighbours(self._index, kept, batch.steps, count, batch.scaled, batch.opinions)
 
     def _run_nets(self, batch: Batch, count: int) -> None:
-        replays = K["red_replay"] if self.forest.reduced else K["replay"]
+        memory, seed = self.memory, self.seed ^ self.learned // BLOCK_ROWS
         run_nets(
-            self.nets, self.memory.kept, batch, count, replays, self.seed + self.learned // 1000
+            *(self.nets, memory.kept, memory.balanced, batch.steps, count),
+            *(batch.scaled, batch.opinions, NETWORK_TURNS, seed),
         )
 
-    def _tasks(self) -> list[Callable[[Batch, int], None]]:
-        return [self._run_nets, self._run_neighbours, *super()._tasks()]
-
-    def _vote(self, batch: Batch, count: int) -> None:
-        self.forest.run(batch, count)
-        self._run_neighbours(batch, count)
-        self._run_nets(batch, count)
+    def _voters(self, *, shared: bool) -> list[Callable[[Batch, int], None]]:
+        others = [] if self.forest.reduced else [self._run_nets, self._run_neighbours]
+        return [*others, self._run_discriminant, *super()._voters(shared=shared)]
 
     def _decide(self, batch: Batch, count: int) -> None:
-        mix(self.mixer, self.history, self.forest.weights, batch, count, self.forest.reduced)
+        if self._outlook is None:
+            forest, memory = self.forest, self.memory
+            plain = forest.plain_tree(self.seed)
+            self._outlook = Outlook(
+                np.sqrt(forest.weights + 1).astype(np.float32),
+                memory.dormant[: 0 if "advocate" in self.recipe.without else None],
+                plain.nodes[0],
+                plain.counts[0],
+                memory.change_rate < INDEPENDENT,
+                forest.reduced,
+            )
+        mix(self.mixer, self._outlook, self.history, batch, count)
 
-    def _review(self, rng: np.random.Generator) -> BlockReport | None:
-        self._index = None
-        return super()._review(rng)
+    def _review(self) -> BlockReport | None:
+        memory, forest, without = self.memory, self.forest, self.recipe.without
+        block, rest = divmod(self.learned, BLOCK_ROWS)
+        changed = self._forget_past_concept()
+        young = (
+            memory.count - memory.archived < BLOCK_ROWS if block else self.learned in FIRST_REVIEWS
+        )
+        routine = block < BLOCKS_PER_MEASURE - 1 or block % BLOCKS_PER_MEASURE == 0
+        widened = len(self.owners) > len(forest.owners)
+        if not (young or changed or (rest == 0 and (routine or widened or not forest.reduced))):
+            return None if rest else forest.idle_report(block)
+        self._forget_derived()
+        rng = self._rng()
+        hide_counters = "counter_filter" not in without
+        memory.review(rng, measure=routine or widened, hide_counters=hide_counters)
+        report = self._renew_forest(rng)
+        if self.learned > CHECK_ROWS and len(self.owners) and "gates" not in without:
+            relevance = forest.relevance
+            typical = (relevance * relevance).sum() / relevance.sum()
+            self.nets.gates[:] = np.minimum(np.sqrt(relevance / typical), 1.5)
+        return report
+
+    def _forget_past_concept(self) -> bool:
+        """Cut the window where the error rose for good. In runs, errors come in bursts anyway."""
+        watch = self.mixer.watch[0]
+        if watch["excess_errors"] < EXCESS_ERRORS_MAX:
+            return False
+        rows = max(int(watch["excess_rows"]), EXCESS_ERRORS_MAX)
+        watch["excess_errors"] = watch["excess_rows"] = 0
+        if self.memory.change_rate < INDEPENDENT or "change_detection" in self.recipe.without:
+            return False
+        watch["judged"] = 0
+        self.memory.cut_window(rows)
+        return True
 
     def member_weights(self) -> dict[str, float]:
         return shares_of_say(self.mixer, self.history, reduced=self.forest.reduced)
 
     def _arrays(self) -> Plain:
-        nets, mixer = self.nets, self.mixer
-        return {
-            "linear": nets.linear,
-            "inner": nets.inner,
-            "outer": nets.outer,
-            "weights": mixer.weights,
-            "energies": mixer.energies,
-            "usual_jump": mixer.usual_jump,
-        }
+        nets = {name: getattr(self.nets, name) for name in ("linear", "inner", "outer", "gates")}
+        return nets | {"weights": self.mixer.weights, "watch": self.mixer.watch}
 
     def snapshot(self) -> Plain:
         return super().snapshot() | {"members": dump(self._arrays())}
@@ -87,4 +159,8 @@ class Hybrid(Ensemble):
         self.nets = new_nets(len(owners), classes, self.seed)
         load(saved["members"], self._arrays())
         for name, array in self._arrays().items():
-            within(array, 0 if name == "energies" else -1e9, 1e9, f"the members' {name}")
+            if name != "watch":
+                within(array, -1e9, 1e9, f"the members' {name}")
+        within(self.nets.gates, 0, 2, "a gate")
+        within(self.mixer.weights[:, :, ENERGY], 0, 1e9, "the mixer's energy")
+        within(self.mixer.watch.view(np.float64), 0, 2**53, "the mixer's watch")

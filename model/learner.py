@@ -1,6 +1,7 @@
 """The learner: named rows and labels in, answers out."""
 
 import zlib
+from bisect import bisect_right
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
@@ -102,11 +103,13 @@ class Learner:
         """Make the steps in order."""
         schema, ensemble = self._schema, self._ensemble
         self._begin()
+        heads, rows, asked, pack_plain = self._heads, self._rows, self._asked, schema.pack_plain
         for fields, label, source, ticket, rehearse in steps.entries:
-            row = schema.pack_plain(fields)
+            row = pack_plain(fields)
             if label is None:
-                self._asked.append(self._count)
-                self._put(ASK, 0, _hash(source), row or schema.pack(fields))
+                asked.append(len(heads))
+                heads.append(pack_step(ASK, 0, _hash(source), 0, b""))
+                rows.append(row or schema.pack(fields))
             else:
                 number = schema.class_numbers.get(label)
                 if number is None or row is None:
@@ -118,42 +121,46 @@ class Learner:
                         self._grow(len(schema.owners), len(schema.classes))
                     row = schema.pack(fields)
                 self._put_lesson(number, _hash(source), row, ticket, rehearse)
-            if self._count >= self._room or self._labels == self._labels_max:
+            if len(heads) >= self._room or self._labels == self._labels_max:
                 self._flush()
         self._flush()
         return self._finish()
 
-    def _put(
-        self, role: int, label: int, source: int, row: bytes, origin: int = -1, ticket: bytes = b""
-    ) -> None:
-        at = self._count
-        origin = at if origin < 0 else origin
-        pack_step(self._step_bytes, at * STEP_BYTES, role, label, source, origin, ticket)
-        self._raw_bytes[at * len(row) : (at + 1) * len(row)] = row
-        self._count = at + 1
-
     def _put_lesson(
         self, label: int, source: int, row: bytes, ticket: bytes | int | None, rehearse: bool
     ) -> None:
-        origin, stub = -1, b""
+        heads, rows = self._heads, self._rows
+        origin, stub = len(heads), b""
         if isinstance(ticket, bytes):
             stub = ticket if len(ticket) == TICKET_BYTES else b""
         elif ticket is None:
             if not rehearse:  # Predicted now, a row of a range would only show the rows before it.
-                origin = self._count
-                self._put(ASK_UNSEEN, 0, source, row)
+                heads.append(pack_step(ASK_UNSEEN, 0, source, 0, b""))
+                rows.append(row)
         elif 0 <= ticket < len(self._tickets):
             stub = self._tickets[ticket]
         elif 0 <= ticket - len(self._tickets) < len(self._asked):
             origin = self._asked[ticket - len(self._tickets)]
-        self._put(TEACH_RANGE if rehearse else TEACH, label, source, row, origin, stub)
+        heads.append(pack_step(TEACH_RANGE if rehearse else TEACH, label, source, origin, stub))
+        rows.append(row)
         self._labels += 1
         if rehearse:
             memory = self._ensemble.memory
-            echo = memory.echo(label, self.learned + self._labels)
-            if echo is not None:
-                values = memory.kept.values[echo].astype(np.float64)
-                self._put(ECHO, int(memory.labels[echo]), source, values.tobytes())
+            if (echo := memory.echo(label, self.learned + self._labels)) is not None:
+                heads.append(pack_step(ECHO, int(memory.labels[echo]), source, 0, b""))
+                rows.append(memory.kept.values[echo].astype(np.float64).tobytes())
+
+    def _flush(self) -> None:
+        """Run the steps that have been put by."""
+        if not self._heads:
+            return
+        heads, rows, asked = b"".join(self._heads), b"".join(self._rows), self._asked
+        self._step_bytes[: len(heads)], self._raw_bytes[: len(rows)] = heads, rows
+        self._run_batch(len(self._heads), self._labels, len(asked))
+        made = self._step_bytes[TICKET_START : len(heads)].tobytes()
+        self._tickets += [made[at * STEP_BYTES : at * STEP_BYTES + TICKET_BYTES] for at in asked]
+        self._labels = 0
+        del self._heads[:], self._rows[:], asked[:]
 
     def run_table(
         self,
@@ -181,14 +188,11 @@ class Learner:
             if start in plan.growth:
                 self._grow(*plan.growth[start])
             end = plan.cut(start, self._room, self._labels_max)
-            table.fill(self._batch.raw[: end - start], plan.rows[start:end], self._schema)
+            table.fill(self._batch.raw, plan.rows[start:end], self._schema)
             steps = self._batch.steps[: end - start]
             plan.write(steps, start, _hash(source))
-            self._count = end - start
-            self._labels = int(np.count_nonzero(steps["role"] == TEACH))
-            self._asked = np.flatnonzero(steps["role"] == ASK).tolist()
-            self._flush()
-            plan.keep_tickets(steps, start)
+            self._run_batch(end - start, *plan.count(start, end))
+            self._tickets += plan.take_tickets(steps, start)
             start = end
             if progress:
                 done = len(step_rows) * end // len(plan.rows)
@@ -197,7 +201,9 @@ class Learner:
         return self._finish()
 
     def _begin(self) -> None:
-        self._count = self._labels = 0  # In the batch.
+        self._heads: list[bytes] = []  # The next batch's steps, packed, and their rows.
+        self._rows: list[bytes] = []
+        self._labels = 0  # Among them.
         self._labels_max = self._ensemble.rows_to_review()
         self._asked: list[int] = []  # The batch's steps whose answers are wanted.
         self._tickets: list[bytes] = []
@@ -214,34 +220,26 @@ class Learner:
         self._step_bytes = batch.steps.view(np.uint8).data
         self._raw_bytes = batch.raw.reshape(-1).view(np.uint8).data
 
-    def _flush(self) -> None:
-        if self._count:
-            if report := self._ensemble.run(self._batch, self._count, self._labels):
-                self._reports.append(report)
-            self._labels_max = self._ensemble.rows_to_review()
-        if self._asked:
-            made = self._step_bytes[TICKET_START : self._count * STEP_BYTES].tobytes()
-            self._tickets += [
-                made[at * STEP_BYTES : at * STEP_BYTES + TICKET_BYTES] for at in self._asked
-            ]
-            self._probabilities.append(self._batch.probabilities[: len(self._asked)].copy())
-            self._asked = []
-        self._count = self._labels = 0
+    def _run_batch(self, count: int, labels: int, asked: int) -> None:
+        if report := self._ensemble.run(self._batch, count, labels):
+            self._reports.append(report)
+        self._labels_max = self._ensemble.rows_to_review()
+        if asked:
+            self._probabilities.append(self._batch.probabilities[:asked].copy())
 
     def _finish(self) -> Answers:
-        classes, parts, tickets = self.classes, self._probabilities, self._tickets
+        classes, parts, tickets = self._schema.classes, self._probabilities, self._tickets
         known: list[int] = []
         for part in parts:
             known += [part.shape[1]] * len(part)
-        parts = [resized(part, (len(part), len(classes))) for part in parts]
-        if len(parts) != 1:
-            parts = [np.concatenate([np.zeros((0, len(classes))), *parts])]
-        unanswered = known.count(0)
+        if len(parts) != 1 or known[0] != len(classes):
+            widened = [resized(part, (len(part), len(classes))) for part in parts]
+            parts = [np.concatenate([np.zeros((0, len(classes))), *widened])]
+        unanswered = bisect_right(known, 0)
         labels: list[str | None] = [None] * unanswered
         labels += [classes[ticket[ANSWER_AT]] for ticket in tickets[unanswered:]]
-        answers = Answers(labels, parts[0], classes, known, tickets, self._reports)
         self._tickets, self._probabilities = [], []
-        return answers
+        return Answers(labels, parts[0], classes, known, tickets, self._reports)
 
     def describe(self) -> Plain:
         """Return what the model now looks like, as data for JSON."""
@@ -307,3 +305,4 @@ def warm_up() -> None:
         steps.learn({"a": float(row), "b": float(row % 3)}, str(row % 2))
     for variant in ("red-pso3", "hybrid"):
         Learner(variant).run(steps)
+    Learner().run_table({"a": np.zeros(1)}, np.zeros(1, np.int64), [None])

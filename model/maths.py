@@ -62,6 +62,14 @@ def total(values: Floats) -> Any:
 
 
 @kernel_part
+def dot(a: Floats, b: Floats) -> Any:
+    result = ZERO
+    for at in range(len(a)):
+        result += a[at] * b[at]
+    return result
+
+
+@kernel_part
 def add(target: Floats, values: Floats, factor: Any) -> None:
     for at in range(len(target)):
         target[at] += factor * values[at]

@@ -8,11 +8,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from redpso.model.arrays import Floats, Ints, Plain, Records, dump, load, resized, whole, within
+from redpso.model.arrays import (
+    Floats,
+    Ints,
+    Plain,
+    Records,
+    dump,
+    load,
+    require,
+    resized,
+    whole,
+    within,
+)
 from redpso.model.batch import ECHO, TEACH, Batch
 from redpso.model.jit import kernel_in_place, kernel_part
-from redpso.model.maths import ZERO, f32
-from redpso.model.schema import MAGNITUDE_MAX
+from redpso.model.maths import ONE, TINY, ZERO, f32, log
+from redpso.model.schema import CLASSES_MAX, MAGNITUDE_MAX
 from redpso.model.variants import BLOCK_ROWS
 
 WINDOW_ROWS_MAX = 8_000
@@ -20,27 +31,33 @@ WINDOW_ROWS_MIN = 2_000
 WINDOW_CELLS = 400_000
 ARCHIVE_ROWS = 2_400
 ARCHIVE_ROWS_PER_CLASS = 300
-ROWS_MAX = ARCHIVE_ROWS + WINDOW_ROWS_MAX + 2 * BLOCK_ROWS  # A block may double with echoes.
+ROWS_MAX = 32_000  # More than the archive, the window and all that comes between two reviews.
+ABSENT_ROWS = 2_000
+RARE_SHARE = 0.1
+BALANCED_ROWS = 2_048
 SCALE_SAMPLE_ROWS = 256
-SCALED_MAX = f32(6)
+SCALED_MAX = f32(100)
 
 TAG = np.dtype([("label", "u1"), ("echo", "u1"), ("source", "<u2")])
-CENTRE, SPREAD, GAIN, COUNTER = range(4)  # The rows of `scale`.
+CENTRE, SPREAD, BEND, GAIN, STRETCH, COUNTER = range(6)  # The rows of `scale`.
 
 
 class Rows(NamedTuple):
     values: Floats  # [rows, columns]; NaN is missing
     scaled: Floats  # [rows, columns]
     tags: Records  # TAG[rows]
-    scale: Floats  # [4, columns]
+    scale: Floats  # [6, columns]
 
 
 @kernel_part
 def _scale_row(scale: Floats, values: Floats, scaled: Floats) -> None:
-    centre, gain = scale[CENTRE], scale[GAIN]
+    """Scale by asinh, which leaves the middle nearly straight and pulls long tails in."""
+    centre, gain, stretch = scale[CENTRE], scale[GAIN], scale[STRETCH]
     for column in range(len(values)):
         z = (values[column] - centre[column]) * gain[column]
-        scaled[column] = min(max(z, -SCALED_MAX), SCALED_MAX) if z == z else ZERO
+        size = min(abs(z), SCALED_MAX)
+        size = stretch[column] * log(size + np.sqrt(size * size + ONE))
+        scaled[column] = size if z > 0 else -size if z < 0 else ZERO
 
 
 @kernel_in_place
@@ -92,32 +109,64 @@ def count_moves(kept: Rows, first: int, count: int, latest: Ints, moves: Floats)
         latest[source] = row
 
 
+@kernel_in_place
+def summarise(sample: Floats, measured: Floats) -> None:
+    """Put each sorted column's median, and its mean distance from it, in `measured` [2, columns]."""
+    for column in range(len(sample)):
+        values, present = sample[column], sample.shape[1]
+        while present and np.isnan(values[present - 1]):
+            present -= 1
+        if not present:
+            continue
+        trim = (present + 42) // 50
+        if values[trim] == values[present - 1 - trim]:
+            trim = 0  # Nearly constant: its extremes are all that there is to see.
+        low, high, median = values[trim], values[present - 1 - trim], values[present // 2]
+        distance = ZERO
+        for at in range(present):
+            distance += abs(min(max(values[at], low), high) - median)
+        spread = max(distance / present, (high - low) / 20)
+        tail = max(high - median, median - low) / (spread + TINY)  # 2 if uniform, 2.6 if normal.
+        measured[CENTRE, column], measured[SPREAD, column] = median, spread
+        measured[BEND, column] = min(max(tail - 2, 0.2), 1.5)
+
+
 class Memory:
-    def __init__(self, *, long: bool) -> None:
+    def __init__(self, *, long: bool, archive: bool) -> None:
+        self._archive_rows = ARCHIVE_ROWS if long and archive else 0
         self._long = long  # The paper's variants need only the block that has just closed.
+        self._cut = False
         self.count = 0
         self.archived = 0  # Rows before this index are the archive.
         self.settled = 0  # The count at the last review.
+        self.frequencies = np.zeros(CLASSES_MAX)  # Of the classes, over the last 50 blocks or so.
         self.moves = np.zeros((2, 0), np.float32)
         self.kept = Rows(
             np.zeros((0, 0), np.float32),
             np.zeros((0, 0), np.float32),
-            np.zeros(ROWS_MAX, TAG),
-            np.zeros((4, 0), np.float32),
+            np.zeros(1, TAG),
+            np.zeros((6, 0), np.float32),
         )
-        self.by_class: list[Ints] = []  # The settled rows of each class that has any, echoes aside.
+        # Of the settled rows, echoes aside: each class's, and a list in which all count the same.
+        self.by_class: dict[int, Ints] = {}
+        self.change_rate = 0.0
+        self.dormant: Ints = np.zeros(0, np.int64)
+        self.balanced: Ints = np.zeros(0, np.int64)
 
     @property
     def labels(self) -> Any:
         return self.kept.tags["label"][: self.count]
 
-    def widen(self, columns: int) -> None:
-        kept = self.kept
-        rows = max(self.count, self._window_rows(columns) + ARCHIVE_ROWS) + 2 * BLOCK_ROWS
+    def make_room(self, columns: int, more_rows: int) -> None:
+        kept, count = self.kept, self.count
+        if columns == kept.values.shape[1] and count + more_rows <= len(kept.values):
+            return
+        rows = count + more_rows + 2 * BLOCK_ROWS
         values, scaled = np.empty((2, rows, columns), np.float32)
-        values[: self.count] = resized(kept.values[: self.count], (self.count, columns), np.nan)
-        scaled[: self.count] = resized(kept.scaled[: self.count], (self.count, columns))
-        self.kept = Rows(values, scaled, kept.tags, resized(kept.scale, (4, columns)))
+        values[:count] = resized(kept.values[:count], (count, columns), np.nan)
+        scaled[:count] = resized(kept.scaled[:count], (count, columns))
+        tags = np.resize(kept.tags.view(np.uint32), rows).view(TAG)
+        self.kept = Rows(values, scaled, tags, resized(kept.scale, (6, columns)))
         self.moves = resized(self.moves, (2, columns))
 
     def _window_rows(self, columns: int) -> int:
@@ -125,14 +174,23 @@ class Memory:
             return BLOCK_ROWS
         return min(max(WINDOW_CELLS // max(columns, 1), WINDOW_ROWS_MIN), WINDOW_ROWS_MAX)
 
-    def review(self, rng: np.random.Generator, *, hide_counters: bool) -> None:
-        """Move old rows to the archive, and measure the columns again."""
+    def review(self, rng: np.random.Generator, *, measure: bool, hide_counters: bool) -> None:
+        """Move old rows to the archive and, if asked, measure the columns again."""
         if hide_counters:
             self._find_counters()
+        tags = self.kept.tags[self.settled : self.count]
+        self.frequencies *= 0.98
+        self.frequencies += np.bincount(tags["label"], tags["echo"] == 0, CLASSES_MAX)
         self._retire(rng)
-        self._measure(rng)
         self.settled = self.count
         self._index()
+        if measure:
+            self._measure(rng)
+            rescale(self.kept, self.count)
+
+    def cut_window(self, rows: int) -> None:
+        """End the window `rows` back. A review must follow."""
+        self.archived, self._cut = max(self.count - rows, self.archived), True
 
     def _find_counters(self) -> None:
         """Mark columns that only ever move one way: they tell the date, and never come back."""
@@ -143,17 +201,22 @@ class Memory:
         self.kept.scale[COUNTER] = counters & ~counters.all()
 
     def _retire(self, rng: np.random.Generator) -> None:
-        values, _, tags, _ = self.kept
+        values, scaled, tags, _ = self.kept
         leaving = self.count - self._window_rows(values.shape[1])
-        if leaving <= self.archived:
+        if leaving <= self.archived and not self._cut:
             return
+        leaving = max(leaving, self.archived)
         old = rng.permutation(np.flatnonzero(tags["echo"][:leaving] == 0))
         groups = _group(old, tags["label"][old])
-        quota = min(ARCHIVE_ROWS_PER_CLASS, ARCHIVE_ROWS // max(len(groups), 1))
-        archive = np.sort(np.concatenate([old[:0], *(rows[:quota] for rows in groups)]))
+        quota = min(ARCHIVE_ROWS_PER_CLASS, self._archive_rows // max(len(groups), 1))
+        if self._cut:  # The old rows mislead, so keep them only for classes that have no new ones.
+            counts = np.bincount(tags["label"][leaving : self.count], minlength=256)
+            groups = {label: rows for label, rows in groups.items() if counts[label] < 5}
+            self._cut = False
+        archive = np.sort(np.concatenate([old[:0], *(rows[:quota] for rows in groups.values())]))
         self.archived = len(archive)
-        for array in (values, tags.view(np.uint32)):
-            array[: self.archived] = array[archive]
+        for array in (values, scaled, tags.view(np.uint32)):
+            array[: self.archived] = array.take(archive, axis=0)
             array[self.archived : self.archived + self.count - leaving] = array[
                 leaving : self.count
             ]
@@ -162,37 +225,64 @@ class Memory:
     def _measure(self, rng: np.random.Generator) -> None:
         """Move each column's centre and spread toward those of a sample without its extremes."""
         scale = self.kept.scale
-        rows = rng.permutation(self.count)[:SCALE_SAMPLE_ROWS]
-        sample = np.sort(self.kept.values[rows].T.astype(np.float64, order="C"))  # NaN goes last.
-        present = np.count_nonzero(sample == sample, axis=1)
-        columns, trim = np.arange(len(sample)), (present + 42) // 50
-        low, high = sample[columns, trim], sample[columns, present - 1 - trim]
-        rare = low == high  # Nearly constant: its extremes are all that there is to see.
-        low = np.where(rare, sample[:, 0], low)
-        high = np.where(rare, sample[columns, present - 1], high)
-        sample = np.clip(sample, low[:, None], high[:, None])
-        centre = np.nansum(sample, axis=1) / np.maximum(present, 1)
-        spread = np.sqrt(np.nansum((sample - centre[:, None]) ** 2, axis=1) / (present + 1e-9))
-        spread = np.where(high > low, np.maximum(spread, (high - low) / 6), 0)
+        rows = np.arange(self.count)
+        if self.count > SCALE_SAMPLE_ROWS:
+            rows = rng.integers(self.count, size=SCALE_SAMPLE_ROWS)
+            rows[:64] = self.balanced[rng.integers(len(self.balanced), size=64)]
+        sample = np.ascontiguousarray(self.kept.values[rows].T)
+        sample.sort()  # NaN goes last.
+        _, spread, _ = measured = np.zeros((3, len(sample)), np.float32)
+        summarise(sample, measured)
         # A sample is noisy, so a settled scale moves slowly, unless it is plainly out of date.
         settled = (self.count > BLOCK_ROWS) & (spread < 4 * scale[SPREAD])
         settled &= scale[SPREAD] < 100 * spread
         pace = np.where(spread > 1e-30, np.where(settled, 0.2, 1.0), 0.0)
-        scale[CENTRE] = (1 - pace) * scale[CENTRE] + pace * centre
-        scale[SPREAD] = (1 - pace) * scale[SPREAD] + pace * spread
+        scale[:GAIN] = (1 - pace) * scale[:GAIN] + pace * measured
         usable = (scale[SPREAD] > 0) & (scale[COUNTER] == 0)
-        scale[GAIN] = usable / np.maximum(scale[SPREAD], 1e-30)
+        scale[GAIN] = usable * scale[BEND] / np.maximum(scale[SPREAD], 1e-30)
+        scale[STRETCH] = 1 / np.arcsinh(np.maximum(scale[BEND], 0.2))
 
     def _index(self) -> None:
         tags = self.kept.tags[: self.settled]
         rows = np.flatnonzero(tags["echo"] == 0)
         self.by_class = _group(rows, tags["label"][rows])
-        rescale(self.kept, self.count)
+        labels = tags["label"][rows[tags["source"][rows].argsort(kind="stable")]]
+        by_chance = len(rows) - sum(len(own) ** 2 for own in self.by_class.values()) / max(
+            len(rows), 1
+        )
+        self.change_rate = (
+            min((np.count_nonzero(labels[1:] != labels[:-1]) + 1) / (by_chance + 1), 1)
+            if by_chance
+            else 0.0
+        )
+        self.dormant = np.array(list(filter(self._is_dormant, self.by_class)), np.int64)
+        each = np.arange(BALANCED_ROWS // max(len(self.by_class), 1))
+        # A class of a few rows, which may be a slip of the pen, is repeated only so often.
+        parts = [
+            own[each * len(own) // len(each)] if 20 * len(own) > len(each) else own.repeat(20)
+            for own in self.by_class.values()
+        ]
+        self.balanced = np.concatenate([rows[:0], *parts])
+
+    def _is_dormant(self, label: int) -> bool:
+        """Return whether a class is rare, and is absent or only just back from a long absence."""
+        own, end = self.by_class[label], self.settled
+        marks = [self.archived, end - ABSENT_ROWS - BLOCK_ROWS, end - ABSENT_ROWS, end - BLOCK_ROWS]
+        window, early, middle, late = own.searchsorted(marks).tolist()
+        rare = window == len(own) or self.frequencies[label] < RARE_SHARE * self.frequencies.sum()
+        return rare and (middle == len(own) or 0 < early == late)
+
+    def before(self, end: int, most: int) -> list[Ints]:
+        """Return, for each class, up to `most` of its rows before `end`, evenly spread."""
+        return [
+            own[np.arange(size) * found // size]
+            for own in self.by_class.values()
+            if (size := min(most, found := int(own.searchsorted(end))))
+        ]
 
     def echo(self, label: int, turn: int) -> int | None:
         """Return a remembered row of another class than `label`; the classes take turns."""
-        labels = self.kept.tags["label"]
-        others = [rows for rows in self.by_class if labels[rows[0]] != label]
+        others = [rows for other, rows in self.by_class.items() if other != label]
         if not others:
             return None
         rows = others[turn % len(others)]
@@ -200,27 +290,42 @@ class Memory:
 
     def _arrays(self) -> Plain:
         kept = self.kept
-        return {"tags": kept.tags[: self.count], "scale": kept.scale, "moves": self.moves}
+        return {
+            "tags": kept.tags[: self.count],
+            "scale": kept.scale,
+            "moves": self.moves,
+            "frequencies": self.frequencies,
+        }
 
     def snapshot(self) -> Plain:
         sizes = {"count": self.count, "archived": self.archived, "settled": self.settled}
         return sizes | dump(self._arrays() | {"values": self.kept.values[: self.count].T})
 
-    def restore(self, saved: Plain, columns: int, classes: int, rows_to_review: int) -> None:
-        count = whole(saved["count"], 0, ROWS_MAX - 2 * rows_to_review, "the count of rows")
+    def restore(self, saved: Plain, columns: int, classes: int) -> None:
+        count = whole(saved["count"], 0, ROWS_MAX, "the count of rows")
         self.settled = whole(saved["settled"], 0, count, "the settled rows")
         self.archived = whole(saved["archived"], 0, min(self.settled, ARCHIVE_ROWS), "the archive")
+        require(len(saved["values"]) == 4 * count * columns, "the rows have the wrong size")
+        self.make_room(columns, count)
         self.count = count
-        self.widen(columns)
         load(saved, self._arrays())
         load(saved, {"values": self.kept.values[:count].T}, finite=False)
         within(np.nan_to_num(self.kept.values[:count]), -2e18, 2e18, "a remembered value")
         within(self.labels, 0, classes - 1, "a remembered label")
         self._index()
+        rescale(self.kept, count)
 
 
-def _group(rows: Ints, labels: Any) -> list[Ints]:
+def thinned(start: int, end: int, most: int) -> Ints:
+    """Return up to `most` rows, at uneven steps: even ones could keep time with a pattern."""
+    stride = 1 + (end - start) // most
+    rows = np.arange(start, end - stride + 1, stride)
+    return rows + (rows * 2_654_435_761 >> 16) % stride
+
+
+def _group(rows: Ints, labels: Any) -> dict[int, Ints]:
     """Split `rows` by label, keeping their order."""
-    ends = np.cumsum(np.bincount(labels)).tolist()
-    ordered = rows[np.argsort(labels, kind="stable")]
-    return [ordered[start:end] for start, end in zip([0, *ends], ends, strict=False) if end > start]
+    ends = np.bincount(labels).cumsum().tolist()
+    ordered = rows[labels.argsort(kind="stable")]
+    spans = enumerate(zip([0, *ends], ends, strict=False))
+    return {label: ordered[start:end] for label, (start, end) in spans if end > start}

@@ -6,69 +6,77 @@ import numpy as np
 
 from redpso.model.arrays import Floats, Ints
 from redpso.model.jit import kernel_in_place, kernel_part
-from redpso.model.maths import ONE, TINY, ZERO, add, clear, f32, largest, pick, total
-from redpso.model.memory import COUNTER, Rows
+from redpso.model.maths import ONE, TINY, ZERO, clear, f32, largest, pick, total
+from redpso.model.memory import COUNTER, SPREAD, Rows
 from redpso.model.trees import DEPTH_MAX, Trees, plogp, split_leaf
 
 BINS = 16
 CANDIDATES_MAX = 32  # Columns that are looked at for one split.
 ROWS_PER_SPLIT = 400  # A larger node chooses its split from this many of its rows.
 ROWS_PER_RANGE = 24  # The bins span the values of a few rows, which outliers seldom spoil.
+ROWS_MIN = 4
+GAIN_MIN = 2.0  # In nats, over the rows looked at.
+LOW, SCALE, ALL, LEFT, RIGHT, GAIN = range(6)  # The rows of `Bench.work`.
 
 
 class Bench(NamedTuple):
-    """Scratch space for one thread."""
+    """Scratch space for one tree."""
 
     spans: Ints  # [nodes, 2]: each node's part of the sample
+    priors: Floats  # [nodes, classes]: the shares of the classes in its parent
     candidates: Ints  # [width]
-    shares: Floats  # [nodes, classes]: the parent's classes, as a prior
     tally: Floats  # [classes]
-    histogram: Floats  # [classes, BINS * CANDIDATES_MAX]
+    histogram: Floats  # [classes, BINS * CANDIDATES_MAX], bin by bin
     work: Floats  # [6, BINS * CANDIDATES_MAX]
 
 
 def new_bench(leaves: int, width: int, classes: int) -> Bench:
     return Bench(
         np.zeros((2 * leaves, 2), np.int64),
-        np.zeros(width, np.int64),
         np.zeros((2 * leaves, classes), np.float32),
+        np.zeros(width, np.int64),
         np.zeros(classes, np.float32),
-        np.zeros((classes, BINS * CANDIDATES_MAX), np.float32),
-        np.zeros((6, BINS * CANDIDATES_MAX), np.float32),
+        np.empty((classes, BINS * CANDIDATES_MAX), np.float32),
+        np.empty((6, BINS * CANDIDATES_MAX), np.float32),
     )
 
 
 @kernel_part
-def _choose_split(kept: Rows, rows: Ints, columns: Any, bench: Bench, seed: int) -> Any:
-    """Return the best (candidate, threshold, gain in nats per row) among `bench.candidates`."""
-    width = min(len(columns), CANDIDATES_MAX)
-    size = BINS * width
-    lows, scales, values = bench.work[0, :width], bench.work[1, :width], bench.work[2, :width]
-    gains, lefts, rights = bench.work[3, :size], bench.work[4, :size], bench.work[5, :size]
-    for k in range(width):
+def _lay_bins(kept: Rows, rows: Ints, columns: Ints, work: Floats, seed: int) -> None:
+    lows, scales = work[LOW], work[SCALE]
+    for k in range(len(columns)):
         lows[k], scales[k] = np.inf, -np.inf
     for turn in range(min(len(rows), ROWS_PER_RANGE)):
-        row = kept.values[
-            rows[turn if len(rows) <= ROWS_PER_RANGE else pick(seed, turn, len(rows))]
-        ]
-        for k in range(width):
+        row = kept.values[rows[pick(seed, turn, len(rows)) if len(rows) > ROWS_PER_RANGE else turn]]
+        for k in range(len(columns)):
             value = row[np.uint64(columns[k])]
             lows[k] = value if value < lows[k] else lows[k]
             scales[k] = value if value > scales[k] else scales[k]
-    for k in range(width):
+    for k in range(len(columns)):
         span = scales[k] - lows[k]
-        span = span if span > 0 else kept.scale[1, columns[k]] + TINY
+        span = span if span > TINY else kept.scale[SPREAD, columns[k]] + TINY
         lows[k] -= span * f32(0.1)
         scales[k] = f32(BINS / 1.2) / span
+
+
+@kernel_in_place
+def score_cuts(kept: Rows, rows: Ints, columns: Ints, bench: Bench, seed: int) -> None:
+    """Leave in `bench.work[GAIN]` the nats gained by a cut after each bin of each column.
+
+    `bench.tally` must be nonzero for the classes of `rows`. Missing values count for neither side.
+    """
+    width, size, work = len(columns), BINS * len(columns), bench.work
+    lows, scales, everyone = work[LOW], work[SCALE], work[ALL]
+    lefts, rights, gains = work[LEFT], work[RIGHT], work[GAIN]
+    _lay_bins(kept, rows, columns, work, seed)
     for at in range(size):
         gains[at] = lefts[at] = rights[at] = ZERO
     for label in range(len(bench.tally)):
-        if bench.tally[label]:
-            clear(bench.histogram[label, :size])
+        clear(bench.histogram[label, : size if bench.tally[label] else 0])
     looked_at = min(len(rows), ROWS_PER_SPLIT)
     stride = len(rows) / looked_at
     for turn in range(looked_at):
-        index = rows[int(turn * stride)]
+        index = rows[int((turn + (turn * 40_503 & 0xFFFF) / 0x10000) * stride)]  # Uneven steps.
         row, histogram = kept.values[index], bench.histogram[kept.tags[index].label]
         for k in range(width):
             place = (row[np.uint64(columns[k])] - lows[k]) * scales[k]
@@ -77,27 +85,48 @@ def _choose_split(kept: Rows, rows: Ints, columns: Any, bench: Bench, seed: int)
     for label in range(len(bench.tally)):
         if not bench.tally[label]:
             continue
-        histogram, above = bench.histogram[label, :size], bench.work[2, :size]
+        below = bench.histogram[label]
         for at in range(size - width):
-            histogram[np.uint64(at + width)] += histogram[at]
+            below[np.uint64(at + width)] += below[at]
         for start in range(0, size, width):
             for k in range(width):
-                above[np.uint64(start + k)] = histogram[np.uint64(size - width + k)]
+                everyone[np.uint64(start + k)] = below[np.uint64(size - width + k)]
         for at in range(size):
-            left, right = histogram[at], above[at] - histogram[at]
+            left, right = below[at], everyone[at] - below[at]
             lefts[at] += left
             rights[at] += right
-            gains[at] += plogp(left) + plogp(right) - plogp(above[at])
+            gains[at] += plogp(left) + plogp(right) - plogp(everyone[at])
     for at in range(size):
         left, right = lefts[at], rights[at]
         gain = gains[at] - plogp(left) - plogp(right) + plogp(left + right)
         gains[at] = gain if min(left, right) >= ONE else ZERO
-    best = last = largest(gains)
-    while last + width < size and lefts[last + width] == lefts[best]:
+
+
+@kernel_part
+def _choose_cut(work: Floats, width: int, chance: float, seed: int) -> Any:
+    """Return (candidate, threshold, gain, whether more rows go right), skipping cuts by `chance`."""
+    gains, lefts = work[GAIN, : BINS * width], work[LEFT]
+    best = 0
+    for at in range(len(gains)):
+        if gains[at] > gains[best] and pick(seed, ROWS_PER_RANGE + at, 100) >= 100 * chance:
+            best = at
+    last = best
+    while last + width < len(gains) and lefts[last + width] == lefts[best]:
         last += width  # Cut in the middle of a gap.
     k = best % width
-    threshold = lows[k] + f32((best // width + last // width) / 2 + 1) / scales[k]
-    return k, f32(threshold), gains[best] / f32(looked_at), rights[best] > lefts[best]
+    threshold = work[LOW, k] + f32((best // width + last // width) / 2 + 1) / work[SCALE, k]
+    return k, f32(threshold), gains[best], work[RIGHT, best] > lefts[best]
+
+
+@kernel_part
+def _partition(values: Floats, rows: Ints, column: int, threshold: Any, missing_right: bool) -> int:
+    middle = 0
+    for turn in range(len(rows)):
+        row = rows[turn]
+        value = values[row, column]
+        rows[turn], rows[middle] = rows[middle], row
+        middle += not (value > threshold or (missing_right and value != value))
+    return middle
 
 
 @kernel_in_place
@@ -108,56 +137,68 @@ def grow_sapling(
     kept: Rows,
     sample: Ints,
     bench: Bench,
+    chance: float,
+    least_share: float,
     seed: int,
-    knobs: Floats,
 ) -> None:
-    """Grow an empty tree level by level from the remembered rows in `sample`, which is reordered."""
-    info, spans, tally = trees.info[tree], bench.spans, bench.tally
-    width = 0
+    """Grow an empty tree, level by level, from the remembered rows in `sample` (and reorder it).
+
+    For variety, each split overlooks about the share `chance` of the cuts, and some columns.
+    It must gain at least `least_share` of what the first split did.
+    """
+    info, spans, tally, columns = trees.info[tree], bench.spans, bench.tally, bench.candidates
+    width = np.int64(0)
     for k in range(info.width):
-        bench.candidates[width] = trees.columns[tree, k]
-        width += kept.scale[COUNTER, trees.columns[tree, k]] == 0
-    columns = bench.candidates[:width]
-    spans[0, 0], spans[0, 1] = 0, len(sample)
-    clear(bench.shares[0])
-    at = -1
+        columns[width] = trees.columns[tree, k]
+        width += kept.scale[COUNTER, columns[width]] == 0
+    tried = min(max(int(width * (1 - 0.6 * chance)), 3), width, CANDIDATES_MAX)
+    spans[0, 1] = len(sample)
+    at, least_gain = np.int64(-1), 0.0
     while at < 2 * info.leaves - 2:
         at += 1
         node, rows = trees.nodes[tree, at], sample[spans[at, 0] : spans[at, 1]]
         clear(tally)
         for row in rows:
             tally[kept.tags[row].label] += ONE
-        counts = trees.counts[tree, node.child]
+        counts, latest = trees.counts[tree, node.child, 0], trees.counts[tree, node.child, 1]
         for label in range(len(tally)):
-            counts[0, label] = tally[label] + knobs[0] * bench.shares[at, label]
-        mass = ONE / (total(counts[0]) + TINY)
+            counts[label] = tally[label] + bench.priors[at, label]
+        mass = total(counts) + TINY
         for label in range(len(tally)):
-            counts[1, label] = counts[0, label] * mass
-        mixed = tally[largest(tally)] < len(rows) >= knobs[1]
-        if not (mixed and width and info.leaves < leaves_max and node.depth < DEPTH_MAX):
+            latest[label] = counts[label] / mass
+        mixed = tally[largest(tally)] < len(rows) and len(rows) >= ROWS_MIN
+        if not (mixed and tried and info.leaves < leaves_max and node.depth < DEPTH_MAX):
             continue
-        tried = min(max(int(width * knobs[3]), 3), width, CANDIDATES_MAX)
         for k in range(tried):
-            other = k + pick(seed, at * 64 + k, width - k)
+            other = k + pick(seed, at * CANDIDATES_MAX + k, width - k)
             columns[k], columns[other] = columns[other], columns[k]
-        k, threshold, gain, missing_right = _choose_split(
-            kept, rows, columns[:tried], bench, seed + at
-        )
-        if gain * min(len(rows), ROWS_PER_SPLIT) < knobs[2]:
+        score_cuts(kept, rows, columns[:tried], bench, seed + at + 1)
+        k, threshold, gain, missing_right = _choose_cut(bench.work, tried, chance, seed + at + 1)
+        whole_gain = gain * max(len(rows) / ROWS_PER_SPLIT, 1.0)
+        least_gain = least_gain if at else least_share * whole_gain
+        if not (gain >= GAIN_MIN and whole_gain >= least_gain and abs(threshold) < np.inf):
             continue
-        column, middle = columns[k], 0
-        for turn in range(len(rows)):
-            row = rows[turn]
-            value = kept.values[row, column]
-            rows[turn] = rows[middle]
-            rows[middle] = row
-            middle += not (value > threshold or (missing_right and value != value))
+        column = columns[k]
         for k in range(info.width):
             if trees.columns[tree, k] == column:
-                trees.gains[tree, k] += gain * len(rows)
+                trees.gains[tree, k] += whole_gain
+        middle = spans[at, 0] + _partition(kept.values, rows, column, threshold, missing_right)
         split_leaf(trees, tree, at, column, threshold, missing_right)
-        left = node.child
-        spans[left, 0], spans[left + 1, 1] = spans[at, 0], spans[at, 1]
-        spans[left, 1] = spans[left + 1, 0] = spans[at, 0] + middle
+        left, right = node.child, node.child + 1
+        spans[left, 0], spans[left, 1] = spans[at, 0], middle
+        spans[right, 0], spans[right, 1] = middle, spans[at, 1]
         for label in range(len(tally)):
-            bench.shares[left, label] = bench.shares[left + 1, label] = counts[1, label]
+            bench.priors[left, label] = bench.priors[right, label] = latest[label]
+
+
+def scout(kept: Rows, rows: Ints, classes: int, seed: int) -> Floats:
+    """Return what the best single cut on each column gains, beyond what noise would."""
+    bench = new_bench(1, 1, classes)
+    bench.tally[:] = np.bincount(kept.tags["label"][rows], minlength=classes)
+    gains = np.zeros(kept.values.shape[1], np.float32)
+    for start in range(0, len(gains), CANDIDATES_MAX):
+        columns = np.arange(start, min(start + CANDIDATES_MAX, len(gains)))
+        score_cuts(kept, rows, columns, bench, seed)
+        gains[columns] = bench.work[GAIN, : BINS * len(columns)].reshape(BINS, -1).max(axis=0)
+    gains -= 3 + np.count_nonzero(bench.tally)
+    return np.where(kept.scale[COUNTER] == 0, np.maximum(gains, ZERO), ZERO)

@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -10,8 +10,10 @@ from numpy.typing import NDArray
 
 from redpso.model.arrays import Doubles, Ints, Records
 from redpso.model.batch import ASK, ASK_UNSEEN, TEACH, TICKET_BYTES, TICKET_START
+from redpso.model.jit import kernel_in_place
 from redpso.model.schema import MAGNITUDE_MAX, Schema, interpret
 
+ABSENT, NUMBERS = -1, -2
 PREDICT, UNLEARNABLE = -1, -2  # In place of a class.
 _TICKET_ONLY = np.dtype([("head", f"V{TICKET_START}"), ("ticket", f"V{TICKET_BYTES}")])
 
@@ -24,54 +26,79 @@ def factorise(values: Any) -> tuple[list[Any], Ints]:
 
 
 class Table:
+    """Holds a line of numbers for each column, and for one with text also a line of codes."""
+
     def __init__(self, columns: Mapping[str, NDArray[Any]]) -> None:
-        self._numbers: dict[str, Doubles] = {}
-        self._codes: dict[str, Ints] = {}  # Per row, its category's place, or -1.
+        lines: list[NDArray[Any]] = []
+        self._numbers: dict[str, int] = {}  # A field's line.
+        self._codes: dict[str, int] = {}
         self._categories: dict[str, dict[str, int]] = {}
         for name, column in columns.items():
+            self._numbers[name] = len(lines)
             if column.dtype.kind in "fiub":
-                self._numbers[name] = column.astype(np.float64, copy=False)
+                lines.append(column)
                 continue
             distinct, places = factorise(column)
             values = [interpret(value) for value in distinct]
             known: dict[str, int] = {}
-            codes = [known.setdefault(v, len(known)) if isinstance(v, str) else -1 for v in values]
-            numbers = [value if isinstance(value, float) else np.nan for value in values]
-            self._numbers[name] = np.array(numbers)[places]
-            self._codes[name], self._categories[name] = np.array(codes, np.int64)[places], known
+            codes = [known.setdefault(v, len(known)) if type(v) is str else np.nan for v in values]
+            numbers = [value if type(value) is float else np.nan for value in values]
+            self._codes[name], self._categories[name] = len(lines) + 1, known
+            lines += [np.array(numbers)[places], np.array(codes)[places]]
+        self._lines = np.array(lines, np.float64, ndmin=2)
+        self._sources = np.zeros((2, 0), np.int64)
 
-    def news(self, rows: Ints, schema: Schema) -> Iterator[tuple[int, dict[str, float | str]]]:
-        """Yield the places in `rows`, in order, with the fields that may be new to the schema."""
+    def check(self, rows: Ints) -> None:
+        size = self._lines.shape[1]
+        if self._numbers and len(rows) and not 0 <= rows.min() <= rows.max() < size:
+            raise ValueError(f"step_rows go from {rows.min()} to {rows.max()}, in {size} rows.")
+
+    def news(self, rows: Ints, schema: Schema) -> dict[int, dict[str, float | str]]:
+        """Return the places in `rows` that have fields which may be new to the schema."""
         found: dict[int, dict[str, float | str]] = defaultdict(dict)
-        for name, numbers in self._numbers.items():
-            if name not in schema.numbers and len(rows):
-                first = 0
-                if not abs(numbers[rows[0]]) <= MAGNITUDE_MAX:
-                    first = int(np.argmax(np.abs(numbers[rows]) <= MAGNITUDE_MAX))
-                if abs(numbers[rows[first]]) <= MAGNITUDE_MAX:
-                    found[first][name] = 0.0
-        for name, codes in self._codes.items():
+        for name, line in self._numbers.items():
+            if name in schema.numbers:
+                continue
+            for searched in (rows[:1], rows):
+                present = np.abs(self._lines[line][searched]) <= MAGNITUDE_MAX
+                if present.any():
+                    found[int(present.argmax())][name] = 0.0
+                    break
+        for name, line in self._codes.items():
             if name in schema.set_aside:
                 continue
-            categories, own = list(self._categories[name]), codes[rows]
-            order = np.argsort(own, kind="stable")
-            ordered = own[order]
+            categories, codes = list(self._categories[name]), self._lines[line][rows]
+            order = np.argsort(codes, kind="stable")
+            ordered = codes[order]
             early = ordered >= 0
             early[2:] &= ordered[2:] != ordered[:-2]  # A category is settled at its second sight.
             for place in order[early].tolist():
-                found[place][name] = categories[own[place]]
-        yield from sorted(found.items())
+                found[place][name] = categories[int(codes[place])]
+        return found
 
     def fill(self, raw: Doubles, rows: Ints, schema: Schema) -> None:
-        """Write `rows` into `raw` [rows, columns], which may lack the schema's latest columns."""
-        for column, (name, category) in enumerate(schema.columns[: raw.shape[1]]):
-            if category is None and name in self._numbers:
-                raw[:, column] = self._numbers[name][rows]
-            elif category is not None and name in self._codes:
-                codes, own = self._codes[name][rows], self._categories[name].get(category, -1)
-                raw[:, column] = np.where(codes < 0, np.nan, codes == own)
-            else:
-                raw[:, column] = np.nan
+        """Write `rows` into `raw` [steps, columns], which may lack the schema's latest columns."""
+        if self._sources.shape[1] != len(schema.columns):
+            sources = [self._source(name, category) for name, category in schema.columns]
+            self._sources = np.ascontiguousarray(np.array(sources).T)
+        gather(self._lines, self._sources, rows, raw)
+
+    def _source(self, name: str, category: str | None) -> tuple[int, int]:
+        if category is None:
+            return self._numbers.get(name, ABSENT), NUMBERS
+        return self._codes.get(name, ABSENT), self._categories.get(name, {}).get(category, ABSENT)
+
+
+@kernel_in_place
+def gather(lines: Doubles, sources: Ints, rows: Ints, raw: Doubles) -> None:
+    """`sources` [2, columns] holds each column's line, and NUMBERS or the code that it flags."""
+    for start in range(0, len(rows), 32):  # In tiles, since this transposes.
+        for column in range(raw.shape[1]):
+            line, code = sources[0, column], sources[1, column]
+            for at in range(start, min(start + 32, len(rows))):
+                value = np.nan if line == ABSENT else lines[line, np.uint64(rows[at])]
+                flag = code != NUMBERS and value == value
+                raw[np.uint64(at), column] = np.float64(value == code) if flag else value
 
 
 class Plan:
@@ -85,6 +112,7 @@ class Plan:
         schema: Schema,
         tickets: Mapping[int, bytes] | None,
     ) -> None:
+        table.check(rows)
         labels, growth = _adopt(table, rows, labels, schema)
         steps = np.flatnonzero(labels != UNLEARNABLE)
         rows, labels = rows[steps], labels[steps]
@@ -127,10 +155,18 @@ class Plan:
         steps["role"], steps["label"] = self._roles[span], self._labels[span]
         steps["source"] = source
         steps["origin"] = np.where(origins >= start, origins - start, np.arange(len(steps)))
-        steps.view(_TICKET_ONLY)["ticket"] = self._tickets[origins]
+        steps.view(_TICKET_ONLY)["ticket"] = self._tickets.take(origins)
 
-    def keep_tickets(self, steps: Records, start: int) -> None:
-        self._tickets[start : start + len(steps)] = steps.view(_TICKET_ONLY)["ticket"]
+    def count(self, start: int, end: int) -> tuple[int, int]:
+        """Return how many of these steps teach, and how many want an answer."""
+        counts = np.bincount(self._roles[start:end], minlength=TEACH + 1).tolist()
+        return counts[TEACH], counts[ASK]
+
+    def take_tickets(self, steps: Records, start: int) -> list[bytes]:
+        """Keep the tickets that a batch has made, and return those of its answers."""
+        span = slice(start, start + len(steps))
+        self._tickets[span] = steps.view(_TICKET_ONLY)["ticket"]
+        return list(self._tickets[span][self._roles[span] == ASK].tolist())
 
 
 def _adopt(
@@ -145,7 +181,7 @@ def _adopt(
     schema.overflow["classes"] -= adopted.count(None)  # Those were counted once already.
     lessons = np.flatnonzero(numbers >= 0)
     classes = np.maximum.accumulate(np.maximum(numbers[lessons] + 1, size[1]))
-    news = dict(table.news(rows[lessons], schema))
+    news = table.news(rows[lessons], schema)
     growth = {}
     for place in sorted({*news, *np.flatnonzero(np.diff(classes, prepend=size[1])).tolist()}):
         schema.adopt_fields(news.get(place, {}))

@@ -58,15 +58,16 @@ class Trees(NamedTuple):
 
 
 class Rules(NamedTuple):
-    grace: float
+    grace: float  # Rows between attempts to split a leaf; 0 for none.
     log_inverse_delta: float
     tie: float
     fade: float  # What a leaf's latest counts keep at each row; 0 for the paper's hard votes.
+    bits_min: float  # What a split must gain over all the leaf's rows.
 
 
-def new_work(width: int, classes: int) -> Floats:
+def new_work(width: int) -> Floats:
     """Return scratch space for one thread."""
-    return np.zeros((12, max(width * THRESHOLDS, classes)), np.float32)
+    return np.zeros((9, width * THRESHOLDS), np.float32)
 
 
 @kernel_part
@@ -211,7 +212,7 @@ def _try_split(trees: Trees, tree: int, at: int, rules: Rules, work: Floats) -> 
             if work[3, candidate] > gain:
                 best, gain = candidate, work[3, candidate]
     bound = log(classes) / math.log(2) * math.sqrt(rules.log_inverse_delta / (2 * seen))
-    if gain < 1e-3 or (gain - runner_up <= bound and bound >= rules.tie):
+    if gain * seen <= rules.bits_min or (gain - runner_up <= bound and bound >= rules.tie):
         return
     k, threshold = best // THRESHOLDS, work[2, best]
     trees.gains[tree, k] += gain * seen
@@ -272,7 +273,7 @@ def run_trees(
             leaf = nodes[node].child
             counts, latest = trees.counts[tree, leaf, 0], trees.counts[tree, leaf, 1]
             progress, moments = trees.progress[tree, leaf], trees.moments[tree, leaf]
-            if learns or not soft:
+            if (learns and rules.grace > 0) or not soft:
                 for k in range(len(values)):
                     values[k] = row[np.uint32(columns[k])]
             if soft:
@@ -297,7 +298,7 @@ def run_trees(
                 elif progress[BAYES_LEAD] < 0:
                     bayes = _bayes(moments, counts, values, majority)
                 vote = bayes if progress[BAYES_LEAD] >= 0 else majority
-                ballots[at, 0, vote] += info.weight
+                ballots[at, 0, min(vote, classes - 1)] += info.weight
                 if not learns:
                     continue
                 info.hits += vote == step.label
@@ -306,6 +307,8 @@ def run_trees(
             counts[step.label] += ONE
             if counts[step.label] > WEIGHT_MAX:
                 add(counts, counts, -HALF)
+            if not rules.grace:
+                continue
             _observe(moments[step.label], trees.bounds[tree, leaf], values)
             if not soft:
                 _cache_bayes(moments[step.label], floors)

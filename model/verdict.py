@@ -23,7 +23,7 @@ SOURCE = np.dtype(
 )
 CLOCK, DELAY, EVICTED = range(3)  # In `totals`.
 
-AGE_LIMITS = (1, 3, 10, 50)  # In rows of the source, since the one with the newest label.
+AGE_LIMITS = (1, 5, 50, 1_500)  # In rows of the source, since the one with the newest label.
 AGES = len(AGE_LIMITS) + 1
 CONTEXTS = 2 * AGES  # In either mode.
 BINS = 16
