@@ -73,7 +73,7 @@ async def _serve(agent: Agent, config_path: Path) -> None:
 async def _ask_for_time() -> None:
     notify("STATUS=Starting", "EXTEND_TIMEOUT_USEC=120000000")
     await asyncio.sleep(4)
-    log.info("still starting: the first start compiles kernels, which can take minutes")
+    log.info("still starting; a first start compiles the kernels, which can take minutes")
     while True:
         notify("STATUS=Compiling kernels and recovering", "EXTEND_TIMEOUT_USEC=120000000")
         await asyncio.sleep(5)

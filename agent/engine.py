@@ -149,6 +149,7 @@ class Engine:
         self._totals["readings"] += len(fresh)
         if len(fresh) < len(readings):
             self._totals["duplicates"] += len(readings) - len(fresh)
+            self.feed(events.Repeated(now, sorted({reading.source for reading in readings})))
         if any(reading.label is not None for reading in fresh):
             for reading in fresh:  # Each is learned before the next is predicted.
                 self.feed(events.Arrived(now, [reading], history))

@@ -67,6 +67,12 @@ class Marked(Timed, tag=9):
     text: str
 
 
+class Repeated(Timed, tag=10):
+    """These sources sent duplicates: no news, but no silence either."""
+
+    sources: list[str]
+
+
 Event = (
     Arrived
     | Taught
@@ -77,4 +83,5 @@ Event = (
     | ModelReplaced
     | NoveltyReset
     | Marked
+    | Repeated
 )

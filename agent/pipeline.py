@@ -61,6 +61,9 @@ class Pipeline:
                     rows.append(self._predict(row, row_id, event.now))
         elif type(event) is events.Taught:
             self._learn(event.lessons, event.now)
+        elif type(event) is events.Repeated:
+            for source in event.sources:
+                self.monitor.hear(source, event.now)
         else:
             self._run()
             self._outcome.notices += self._control(event)

@@ -26,6 +26,8 @@ def engine_status(engine: Engine, now: float) -> dict[str, Any]:
         *window.pop("warnings"),
         *monitor["warnings"],
     ]
+    if totals["duplicates"] > max(10, totals["readings"]):
+        warnings.append("most readings are dropped as duplicates; does `id` name the device?")
     model = pipeline.learner.describe()
     warnings += [f"{name!r} has too many values to learn from" for name in model["set_aside"]]
     if failure := engine.store.database.failure:

@@ -42,10 +42,10 @@ class Ranges:
             self._forget(next(iter(self._all.values())))
 
     def label_at(self, source: str, time: float) -> str | None:
-        """Return the first label that was given to this moment."""
+        """Return the last label given to this moment: no row has had the earlier ones yet."""
         if time >= self._latest_stop.get(source, time):
             return None
-        spans = self._by_source[source]
+        spans = reversed(self._by_source[source])
         return next((span.label for span in spans if span.start <= time < span.stop), None)
 
     def labels_within(self, source: str, start: float, stop: float) -> set[str]:

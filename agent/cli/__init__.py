@@ -1,6 +1,7 @@
 """The `redpso` command. Each command imports its heavy parts when it runs."""
 
 import sys
+from typing import Annotated
 
 import typer
 
@@ -23,17 +24,31 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-app.command()(init)
-app.command()(inspect)
-app.command("eval")(evaluate)
-for file_command in (demo, replay, train):
-    app.command()(file_command)
-for command in (operate.run, operate.status, operate.label, operate.mode):
+for command in (demo, init, inspect, operate.run, operate.status, report, operate.label, train):
     app.command()(command)
-app.command()(report)
+app.command()(replay)
+app.command("eval")(evaluate)
+app.command()(operate.mode)
 app.add_typer(checkpoint.app, name="checkpoint")
 app.add_typer(operate.learning, name="learning")
 app.add_typer(operate.novelty, name="novelty")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(version("redpso"))
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

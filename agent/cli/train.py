@@ -72,6 +72,6 @@ def train(
         result | {"fields": history.fields, "classes": dict(classes)} | totals,
         f"Learned {learned:,} rows from {len(table):,} readings of {len(history.fields)} fields.\n"
         f"Classes in the file: {counts}{', …' * (len(classes) > 10)}.\n"
-        f"The model has now learned {totals['labels_learned']:,} rows in all.",
+        f"The agent has now learned {totals['labels_learned']:,} labels in all.",
         as_json,
     )

@@ -139,6 +139,8 @@ class Assembly:
                     f"its last column, {shown(self._names[at])}, is {self._early_role(at)}: "
                     "name the column of classes with --label"
                 )
+            if self._index(JSON_LABEL) not in (None, at):
+                self._notes.append("The last column is the label; for another, use --label label.")
         if at == source_at:
             raise FileError(f"column {shown(self._names[at])} cannot be both label and source")
         return at

@@ -234,3 +234,16 @@ def test_history_stays_out_of_the_live_window(tmp_path):
         send(engine, DATA, {"a": 2})
         engine.commit("to disk")
         assert sorted(stored(engine)[-1].fields.values()) == [1, 2]
+
+
+def test_a_device_that_only_repeats_itself_is_pointed_out_and_is_not_silent(tmp_path):
+    settings = plant.config(tmp_path, monitor={"alarms": {"silent_after_s": 5}})
+    with open_engine(settings, publishes=False) as engine:
+        for second in range(30):
+            send(engine, DATA, {"id": "esp32", "door": 0}, arrived=plant.START + second)
+            engine.tick(plant.START + second, flowing=True)
+        status = engine_status(engine, 0)
+        assert (status["predictions"], status["alarms"]["raised"]) == (1, 0)
+        assert any("duplicates" in warning for warning in status["warnings"])
+        engine.tick(plant.START + 40, flowing=True)
+        assert engine_status(engine, 0)["alarms"]["raised"] == 1

@@ -64,7 +64,11 @@ class Daemon:
 
     def wait_for(self, condition, timeout_s=60):
         """Return the first status for which `condition` holds."""
-        return wait_until(lambda: (s := self.status()) and condition(s) and s, timeout_s)
+        try:
+            return wait_until(lambda: (s := self.status()) and condition(s) and s, timeout_s)
+        except AssertionError as error:
+            error.add_note(f"{self.log.read_text()[-2000:]}\n{self.status()}")
+            raise
 
     def command(self, *arguments):
         result = redpso(*arguments, "--config", self.config, "--json")
