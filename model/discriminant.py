@@ -43,7 +43,7 @@ def build_discriminant(memory: Memory, count: int, columns: Ints, classes: int) 
         steps = np.zeros(len(rows), STEP)
         steps["role"], steps["label"], steps["remembered"] = TEACH, memory.labels[rows], rows
         scaled = memory.kept.scaled
-        run_discriminant(model, scaled, steps, len(steps), scaled, model.weights, at_once)
+        run_discriminant(model, scaled, steps, scaled, model.weights, at_once, len(steps))
     return model
 
 
@@ -94,10 +94,10 @@ def run_discriminant(
     model: Discriminant,
     remembered: Floats,
     steps: Records,
-    count: int,
     scaled: Floats,
     opinions: Floats,
     at_once: bool,
+    count: int,
 ) -> None:
     """Solve now and then as rows come or, if they come `at_once`, after the last."""
     width = len(model.columns)

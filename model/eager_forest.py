@@ -88,7 +88,7 @@ class EagerForest(Forest):
             self._follow_gains(rng)
 
     def _follow_gains(self, rng: np.random.Generator) -> None:
-        """Draw each type's features again: by their relevance, and twice as gladly if it has them."""
+        """Draw each type's features again by relevance, with twice the odds for those it has."""
         if self.reduced or not self._swarms or not len(self.owners):
             return
         memory = self.memory

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from redpso.model.arrays import Ints, Plain, dump, load, whole, within
 from redpso.model.batch import Batch
 from redpso.model.forest import Forest
+from redpso.model.jit import undispatched
 from redpso.model.memory import Memory, take_in
 from redpso.model.steps import BlockReport
 from redpso.model.variants import BLOCK_ROWS, LAYERS, Recipe
@@ -15,7 +17,13 @@ from redpso.model.verdict import PAPER_TICKET, elect, new_history, number_rows
 from redpso.model.workers import Workers
 
 FIRST_REVIEWS = (1, 8, 32, 128, 500)  # So that the model is of use long before a block closes.
-SHARED_STEPS_MIN = 64  # Fewer are done before another thread would wake.
+SHORT_STEPS = 64  # Fewer are done before another thread would wake.
+
+Voter = Callable[[Batch], partial[None]]  # Gives a kernel that lacks only the number of steps.
+
+
+def _vote(voter: Voter, batch: Batch, count: int) -> None:
+    voter(batch)(count)
 
 
 class Ensemble:
@@ -34,6 +42,8 @@ class Ensemble:
         self.memory = Memory(long=recipe.hybrid, archive="archive" not in recipe.without)
         self.forest = self.forest_class(recipe, self.memory, bytes_max, self.workers)
         self.history = new_history()
+        self.next_review = FIRST_REVIEWS[0]
+        self._ready: list[partial[Any]] = []  # The calls for a short run, while no array changes.
 
     def rows_to_review(self) -> int:
         """Return how many more labels lead to the next review: mostly, the end of the block."""
@@ -43,9 +53,11 @@ class Ensemble:
 
     def set_reduced(self, reduced: bool) -> None:
         self.forest.set_reduced(reduced)
+        self.next_review, self._ready = self.learned + self.rows_to_review(), []
 
     def grow(self, owners: Sequence[int], classes: int) -> None:
         """Make room for new columns and classes."""
+        self._ready = []
         if len(owners) > len(self.owners):
             self.owners = np.array(owners, np.int64)
             self.memory.make_room(len(owners), 0)
@@ -58,26 +70,46 @@ class Ensemble:
         if not self.classes:
             number_rows(self.history, batch.steps, count, self.maker)
             return None
-        self.memory.make_room(len(self.owners), count)
-        self.memory.count = take_in(self.memory.kept, self.memory.count, batch, count)
-        if self.workers.helpers and count >= SHARED_STEPS_MIN:
-            self.workers.do([partial(vote, batch, count) for vote in self._voters(shared=True)])
+        memory = self.memory
+        if memory.count + count > len(memory.kept.tags):
+            memory.make_room(len(self.owners), count)
+            self._ready = []
+        if self._ready and count < SHORT_STEPS:
+            memory.count = self._ready[0](memory.count, count)
+            for call in self._ready[1:]:
+                call(count)
         else:
-            for vote in self._voters(shared=False):
-                vote(batch, count)
-        self._decide(batch, count)
-        due = labels == self.rows_to_review()
-        self.learned += labels
-        return self._review() if due else None
+            self._run_afresh(batch, count)
+        if self.learned + labels != self.next_review:
+            self.learned += labels
+            return None
+        self.learned, self._ready = self.next_review, []
+        self.next_review += self.rows_to_review()
+        return self._review()
 
-    def _voters(self, *, shared: bool) -> list[Callable[[Batch, int], None]]:
+    def _run_afresh(self, batch: Batch, count: int) -> None:
+        intake = partial(take_in, self.memory.kept, batch)
+        self.memory.count = intake(self.memory.count, count)
+        shared = bool(self.workers.helpers) and count >= SHORT_STEPS
+        voters = self._voters(shared=shared)
+        if shared:
+            self.workers.do(partial(_vote, voter, batch, count) for voter in voters)
+        else:
+            for voter in voters:
+                _vote(voter, batch, count)
+        self._decider(batch)(count)
+        if count < SHORT_STEPS:
+            calls = [intake, *(voter(batch) for voter in voters), self._decider(batch)]
+            self._ready = [undispatched(call) for call in calls]
+
+    def _voters(self, *, shared: bool) -> list[Voter]:
         """Return the parts that vote on a batch. They write to nothing in common."""
         if not shared:
-            return [self.forest.run]
-        return [partial(self.forest.run, first=layer, last=layer) for layer in range(LAYERS)]
+            return [self.forest.voter]
+        return [partial(self.forest.voter, first=layer, last=layer) for layer in range(LAYERS)]
 
-    def _decide(self, batch: Batch, count: int) -> None:
-        elect(self.history, self.forest.weights, self.forest.hits, batch, count)
+    def _decider(self, batch: Batch) -> partial[None]:
+        return partial(elect, self.history, self.forest.weights, self.forest.hits, batch)
 
     def _review(self) -> BlockReport | None:
         rng = self._rng()
@@ -107,6 +139,7 @@ class Ensemble:
 
     def restore(self, saved: Plain, owners: Sequence[int], classes: int) -> None:
         self.learned = whole(saved["learned"], classes, 2**62 if classes else 0, "learned")
+        self.next_review = self.learned + self.rows_to_review()
         self.owners, self.classes = np.array(owners, np.int64), classes
         self.memory.restore(saved["memory"], len(owners), classes)
         self.forest.restore(saved["forest"], self.owners, classes)

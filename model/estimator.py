@@ -75,6 +75,7 @@ class RedPSO(base.Classifier):
         self._answered: tuple[list[int], Answers] | None = None
         self._asked_names: list[Any] = []
         self._repeats = 0
+        self._text_names: list[Any] = []
 
     @property
     def _multiclass(self) -> bool:
@@ -82,7 +83,7 @@ class RedPSO(base.Classifier):
 
     def learn_one(self, x: Mapping[Any, Any], y: Any) -> None:
         ticket = self._ticket(hash(tuple(x.values())))
-        self._lessons.learn(_named(x), self._name(y), ticket=ticket)
+        self._lessons.learn(self._named(x), self._name(y), ticket=ticket)
         self._answered = None
         if len(self._lessons.entries) >= LESSONS_WAITING_MAX:
             self._run()
@@ -130,6 +131,14 @@ class RedPSO(base.Classifier):
             self._labels[name] = label
         return name
 
+    def _named(self, x: Mapping[Any, Any]) -> dict[str, Any]:
+        """Return a copy of `x` whose names are text."""
+        if list(x) == self._text_names:
+            return dict(x)
+        if all(type(name) is str for name in x):
+            self._text_names = list(x)
+        return {str(name): value for name, value in x.items()}
+
     def _ticket(self, key: int) -> bytes | None:
         return self._tickets.get(key) or self._older_tickets.get(key)
 
@@ -144,9 +153,11 @@ class RedPSO(base.Classifier):
             if keys and keys[at := self._repeats % len(keys)] == key and self._same(x):
                 self._repeats += 1
                 return answers, at
-        self._lessons.predict(_named(x))
+        self._lessons.predict(self._named(x))
         self._asked_names = list(x)
-        return self._note([key], self._run()), 0
+        answers = self._run()
+        self._note([key], answers)[key] = answers.tickets[0]
+        return answers, 0
 
     def _same(self, names: Any) -> bool:
         return list(names) == self._asked_names
@@ -158,14 +169,16 @@ class RedPSO(base.Classifier):
             return self._answered[1]
         self._run()
         self._asked_names = list(names)
-        return self._note(keys, self._learner.run_table(columns, np.arange(rows), [None] * rows))
+        answers = self._learner.run_table(columns, np.arange(rows), [None] * rows)
+        self._note(keys, answers).update(zip(keys, answers.tickets, strict=True))
+        return answers
 
-    def _note(self, keys: list[int], answers: Answers) -> Answers:
+    def _note(self, keys: list[int], answers: Answers) -> dict[int, bytes]:
+        """Remember the latest answers, and return the place for their tickets."""
         if len(self._tickets) >= TICKETS_MAX:
             self._older_tickets, self._tickets = self._tickets, {}
-        self._tickets.update(zip(keys, answers.tickets, strict=True))
         self._answered, self._repeats = (keys, answers), 0
-        return answers
+        return self._tickets
 
     def __getstate__(self) -> dict[str, Any]:
         self._run()
@@ -174,10 +187,6 @@ class RedPSO(base.Classifier):
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state)
         self._learner = Learner.restore(state["_learner"], threads=self.threads)
-
-
-def _named(x: Mapping[Any, Any]) -> dict[str, Any]:
-    return {str(name): value for name, value in x.items()}
 
 
 def _columns(X: Any) -> tuple[dict[str, NDArray[Any]], int]:

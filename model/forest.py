@@ -2,9 +2,10 @@
 
 import math
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from redpso.model import grove, swarm
 from redpso.model.arrays import Doubles, Ints, Plain, dump, load, require, whole, within
@@ -50,12 +51,13 @@ class Forest:
         self.cramped = 0  # How often the memory limit has held the trees back.
         self._prepare()
 
-    def run(self, batch: Batch, count: int, first: int = 0, last: int = LAYERS - 1) -> None:
-        spreads = self.memory.kept.scale[SPREAD]
-        run_trees(
-            *(self.trees, first, last, self.rules, batch.steps, count),
-            *(batch.rows, batch.votes, spreads, self._work[first]),
-        )
+    def voter(self, batch: Batch, first: int = 0, last: int = LAYERS - 1) -> partial[None]:
+        """Return a call that runs layers `first` to `last` over a number of the batch's steps."""
+        return self._runner(first, last, batch.steps, batch.rows, batch.votes)
+
+    def _runner(self, first: int, last: int, *batch: NDArray[Any]) -> partial[None]:
+        scratch = (self.memory.kept.scale[SPREAD], self._work[first])
+        return partial(run_trees, self.trees, first, last, self.rules, *batch, *scratch)
 
     def set_reduced(self, reduced: bool) -> None:
         self.reduced = reduced
@@ -104,7 +106,8 @@ class Forest:
 
     def _scores(self) -> Doubles:
         """Return each tree's accuracy in this block (equation 8)."""
-        return np.divide(self.trees.info["hits"], np.maximum(self.trees.info["tested"], 1))
+        scores: Doubles = self.trees.info["hits"] / np.maximum(self.trees.info["tested"], 1)
+        return scores
 
     def _layer_accuracies(self, accuracies: list[list[float]]) -> Doubles:
         return self.hits / BLOCK_ROWS
@@ -190,11 +193,9 @@ class Forest:
         steps["role"], steps["label"] = TEACH, memory.labels[first:]
         votes = np.empty((LAYERS, len(steps), 2, self.classes), np.float32)
         self.trees.info["awake"][: len(kept)] = 0
-        lessons = (steps, len(steps), memory.kept.values[first:], votes, memory.kept.scale[SPREAD])
-        self.workers.do(
-            partial(run_trees, self.trees, layer, layer, self.rules, *lessons, self._work[layer])
-            for layer in range(LAYERS)
-        )
+        rows = memory.kept.values[first:]
+        runners = (self._runner(layer, layer, steps, rows, votes) for layer in range(LAYERS))
+        self.workers.do(partial(runner, len(steps)) for runner in runners)
         self.trees.info["awake"] = 1
 
     def _prepare(self) -> None:

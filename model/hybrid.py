@@ -1,6 +1,7 @@
 """The default variant: RED-PSO's forest, a few cheap members of other kinds, and a mixer."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
@@ -13,7 +14,8 @@ from redpso.model.discriminant import (
     with_classes,
 )
 from redpso.model.eager_forest import EagerForest
-from redpso.model.ensemble import FIRST_REVIEWS, Ensemble
+from redpso.model.ensemble import FIRST_REVIEWS, Ensemble, Voter
+from redpso.model.memory import ROWS_MAX
 from redpso.model.mixer import (
     ENERGY,
     HYBRID_TICKET,
@@ -33,7 +35,6 @@ EXCESS_ERRORS_MAX = 25
 BLOCKS_PER_MEASURE = 4  # Also per review, in RED2 mode.
 NEIGHBOUR_COLUMNS = 48
 DISCRIMINANT_COLUMNS = (128, 32)  # In the full mode, and in RED2 mode.
-NETWORK_TURNS = 5
 
 
 class Hybrid(Ensemble):
@@ -67,35 +68,31 @@ class Hybrid(Ensemble):
         if self._discriminant:
             self._discriminant = with_classes(self._discriminant, classes)
 
-    def _run_discriminant(self, batch: Batch, count: int) -> None:
+    def _discriminant_voter(self, batch: Batch) -> partial[None]:
         if self._discriminant is None:
             columns = self.forest.most_relevant(DISCRIMINANT_COLUMNS[self.forest.reduced])
             known = batch.steps["remembered"][0]
             self._discriminant = build_discriminant(self.memory, known, columns, self.classes)
-        remembered, opinions = self.memory.kept.scaled, batch.opinions[DISCRIMINANT]
-        model = self._discriminant
-        run_discriminant(model, remembered, batch.steps, count, batch.scaled, opinions, False)
+        rows = (self.memory.kept.scaled, batch.steps, batch.scaled, batch.opinions[DISCRIMINANT])
+        return partial(run_discriminant, self._discriminant, *rows, False)
 
-    def _run_neighbours(self, batch: Batch, count: int) -> None:
+    def _neighbours_voter(self, batch: Batch) -> partial[None]:
         if self._index is None:
             columns = self.forest.most_relevant(NEIGHBOUR_COLUMNS)
             known = batch.steps["remembered"][0]
             self._index = build_index(self.memory, known, columns, self.forest.relevance)
-        kept = self.memory.kept
-        run_neighbours(self._index, kept, batch.steps, count, batch.scaled, batch.opinions)
+        rows = (self.memory.kept, batch.steps, batch.scaled, batch.opinions)
+        return partial(run_neighbours, self._index, *rows)
 
-    def _run_nets(self, batch: Batch, count: int) -> None:
-        memory, seed = self.memory, self.seed ^ self.learned // BLOCK_ROWS
-        run_nets(
-            *(self.nets, memory.kept, memory.balanced, batch.steps, count),
-            *(batch.scaled, batch.opinions, NETWORK_TURNS, seed),
-        )
+    def _nets_voter(self, batch: Batch) -> partial[None]:
+        rows = (self.memory.kept, self.memory.balanced, batch.steps, batch.scaled, batch.opinions)
+        return partial(run_nets, self.nets, *rows, self.seed ^ self.learned // BLOCK_ROWS)
 
-    def _voters(self, *, shared: bool) -> list[Callable[[Batch, int], None]]:
-        others = [] if self.forest.reduced else [self._run_nets, self._run_neighbours]
-        return [*others, self._run_discriminant, *super()._voters(shared=shared)]
+    def _voters(self, *, shared: bool) -> list[Voter]:
+        others = [] if self.forest.reduced else [self._nets_voter, self._neighbours_voter]
+        return [*others, *super()._voters(shared=shared)[::-1], self._discriminant_voter]
 
-    def _decide(self, batch: Batch, count: int) -> None:
+    def _decider(self, batch: Batch) -> partial[None]:
         if self._outlook is None:
             forest, memory = self.forest, self.memory
             plain = forest.plain_tree(self.seed)
@@ -107,18 +104,21 @@ class Hybrid(Ensemble):
                 memory.change_rate < INDEPENDENT,
                 forest.reduced,
             )
-        mix(self.mixer, self._outlook, self.history, batch, count)
+        return partial(mix, self.mixer, self._outlook, self.history, batch)
 
     def _review(self) -> BlockReport | None:
         memory, forest, without = self.memory, self.forest, self.recipe.without
         block, rest = divmod(self.learned, BLOCK_ROWS)
         changed = self._forget_past_concept()
-        young = (
-            memory.count - memory.archived < BLOCK_ROWS if block else self.learned in FIRST_REVIEWS
-        )
         routine = block < BLOCKS_PER_MEASURE - 1 or block % BLOCKS_PER_MEASURE == 0
         widened = len(self.owners) > len(forest.owners)
-        if not (young or changed or (rest == 0 and (routine or widened or not forest.reduced))):
+        if not block:
+            due = self.learned in FIRST_REVIEWS
+        elif rest:
+            due = memory.count - memory.archived < BLOCK_ROWS  # The window was lately cut.
+        else:
+            due = routine or widened or not forest.reduced or memory.count > ROWS_MAX // 2
+        if not (due or changed):
             return None if rest else forest.idle_report(block)
         self._forget_derived()
         rng = self._rng()

@@ -4,7 +4,7 @@ import hashlib
 import inspect
 import os
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -56,3 +56,13 @@ def kernel_part(function: Function) -> Function:
     return _compile(
         function, _nrt=False, no_cfunc_wrapper=True, no_cpython_wrapper=True, forceinline=True
     )
+
+
+def undispatched(call: partial[Any]) -> partial[Any]:
+    """Skip numba's look at the arguments' types, which on a row or two costs more than the work.
+
+    Only for a kernel that is always given the same types, and has been called with them.
+    """
+    dispatcher: Any = call.func
+    signatures = getattr(dispatcher, "signatures", ())
+    return partial(dispatcher.compile(signatures[0]), *call.args) if len(signatures) == 1 else call

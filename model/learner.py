@@ -203,8 +203,8 @@ class Learner:
     def _begin(self) -> None:
         self._heads: list[bytes] = []  # The next batch's steps, packed, and their rows.
         self._rows: list[bytes] = []
-        self._labels = 0  # Among them.
-        self._labels_max = self._ensemble.rows_to_review()
+        self._labels: int = 0  # Among them.
+        self._labels_max = self._ensemble.next_review - self._ensemble.learned
         self._asked: list[int] = []  # The batch's steps whose answers are wanted.
         self._tickets: list[bytes] = []
         self._probabilities: list[Doubles] = []
@@ -223,23 +223,28 @@ class Learner:
     def _run_batch(self, count: int, labels: int, asked: int) -> None:
         if report := self._ensemble.run(self._batch, count, labels):
             self._reports.append(report)
-        self._labels_max = self._ensemble.rows_to_review()
+        self._labels_max = self._ensemble.next_review - self._ensemble.learned
         if asked:
             self._probabilities.append(self._batch.probabilities[:asked].copy())
 
     def _finish(self) -> Answers:
         classes, parts, tickets = self._schema.classes, self._probabilities, self._tickets
-        known: list[int] = []
-        for part in parts:
-            known += [part.shape[1]] * len(part)
-        if len(parts) != 1 or known[0] != len(classes):
-            widened = [resized(part, (len(part), len(classes))) for part in parts]
-            parts = [np.concatenate([np.zeros((0, len(classes))), *widened])]
+        self._tickets, self._probabilities = [], []
+        if len(parts) == 1 and parts[0].shape[1] == len(classes) > 0:  # As nearly always.
+            answers: list[str | None] = [classes[ticket[ANSWER_AT]] for ticket in tickets]
+            known = [len(classes)] * len(tickets)
+            return Answers(answers, parts[0], classes, known, tickets, self._reports)
+        known = (
+            np.repeat([part.shape[1] for part in parts], [len(part) for part in parts]).tolist()
+            if parts
+            else []
+        )
+        widened = [resized(part, (len(part), len(classes))) for part in parts]
+        probabilities = np.concatenate([np.zeros((0, len(classes))), *widened])
         unanswered = bisect_right(known, 0)
         labels: list[str | None] = [None] * unanswered
         labels += [classes[ticket[ANSWER_AT]] for ticket in tickets[unanswered:]]
-        self._tickets, self._probabilities = [], []
-        return Answers(labels, parts[0], classes, known, tickets, self._reports)
+        return Answers(labels, probabilities, classes, known, tickets, self._reports)
 
     def describe(self) -> Plain:
         """Return what the model now looks like, as data for JSON."""

@@ -67,7 +67,7 @@ def rescale(kept: Rows, count: int) -> None:
 
 
 @kernel_in_place
-def take_in(kept: Rows, count: int, batch: Batch, steps: int) -> int:
+def take_in(kept: Rows, batch: Batch, count: int, steps: int) -> int:
     """Fill the batch's rows from its raw values, keep the labelled ones, and return the count."""
     counter = kept.scale[COUNTER]
     for at in range(steps):
@@ -111,7 +111,7 @@ def count_moves(kept: Rows, first: int, count: int, latest: Ints, moves: Floats)
 
 @kernel_in_place
 def summarise(sample: Floats, measured: Floats) -> None:
-    """Put each sorted column's median, and its mean distance from it, in `measured` [2, columns]."""
+    """Put each sorted column's centre, spread and bend in `measured` [3, columns]."""
     for column in range(len(sample)):
         values, present = sample[column], sample.shape[1]
         while present and np.isnan(values[present - 1]):
@@ -149,7 +149,7 @@ class Memory:
         )
         # Of the settled rows, echoes aside: each class's, and a list in which all count the same.
         self.by_class: dict[int, Ints] = {}
-        self.change_rate = 0.0
+        self.change_rate = 0.0  # How often a source's label changes, against chance.
         self.dormant: Ints = np.zeros(0, np.int64)
         self.balanced: Ints = np.zeros(0, np.int64)
 
@@ -270,7 +270,7 @@ class Memory:
         marks = [self.archived, end - ABSENT_ROWS - BLOCK_ROWS, end - ABSENT_ROWS, end - BLOCK_ROWS]
         window, early, middle, late = own.searchsorted(marks).tolist()
         rare = window == len(own) or self.frequencies[label] < RARE_SHARE * self.frequencies.sum()
-        return rare and (middle == len(own) or 0 < early == late)
+        return bool(rare) and (middle == len(own) or 0 < early == late)
 
     def before(self, end: int, most: int) -> list[Ints]:
         """Return, for each class, up to `most` of its rows before `end`, evenly spread."""

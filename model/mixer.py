@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from redpso.model.arrays import Doubles, Floats, Ints, Records
+from redpso.model.arrays import Floats, Ints, Records
 from redpso.model.batch import (
     ASK,
     DISCRIMINANT,
@@ -25,7 +25,7 @@ from redpso.model.batch import (
     Batch,
 )
 from redpso.model.jit import kernel_in_place, kernel_part
-from redpso.model.maths import ONE, TINY, ZERO, add, clear, f32, largest, log, softmax, total
+from redpso.model.maths import ONE, TINY, ZERO, clear, f32, largest, log, softmax, total
 from redpso.model.trees import find_leaf
 from redpso.model.verdict import (
     AGE_LIMITS,

@@ -119,7 +119,7 @@ def _poll(index: Index, broad: Floats, sharp: Floats) -> None:
 
 @kernel_in_place
 def run_neighbours(
-    index: Index, kept: Rows, steps: Records, count: int, scaled: Floats, opinions: Floats
+    index: Index, kept: Rows, steps: Records, scaled: Floats, opinions: Floats, count: int
 ) -> None:
     """Give two opinions on each row: of its neighbourhood, and mostly of the very nearest.
 

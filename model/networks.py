@@ -14,6 +14,7 @@ HIDDEN = 32
 LIVE, AVERAGE = range(2)
 NETWORK_RATE = f32(0.03)
 LINEAR_RATES = (f32(0.03), f32(0.3))  # The steady model's and the quick one's.
+TURNS = 5
 RECENT_ROWS = 1_000
 DOUBT = f32(0.3)  # An old row whose label now gets less than this belongs to a past concept.
 DECAY = f32(4e-4)
@@ -134,13 +135,12 @@ def run_nets(
     kept: Rows,
     balanced: Ints,
     steps: Records,
-    count: int,
     scaled: Floats,
     opinions: Floats,
-    turns: int,
     seed: int,
+    count: int,
 ) -> None:
-    """With each labelled row, the network takes `turns` steps.
+    """With each labelled row, the network takes TURNS steps.
 
     The first is on that row, the second on one of the `balanced` rows, and the rest alternate
     between recent rows and all that are kept.
@@ -154,7 +154,7 @@ def run_nets(
             continue
         newest = steps[at].remembered
         recent = min(newest + 1, RECENT_ROWS)
-        for turn in range(turns):
+        for turn in range(TURNS):
             row, least_share = newest, ZERO
             if turn == 1 and len(balanced):
                 row = balanced[pick(seed, newest * 64 + turn, len(balanced))]

@@ -18,9 +18,11 @@ def replicate(accuracies: Doubles, sizes: Ints) -> Ints:
     """
     gaps = accuracies - accuracies.mean()
     amounts = np.maximum(1, np.floor(np.abs(gaps) * sizes + ROUNDING)).astype(np.int64)
-    return np.where(gaps >= -ROUNDING, amounts, -np.minimum(amounts, sizes - 1))
+    changes: Ints = np.where(gaps >= -ROUNDING, amounts, -np.minimum(amounts, sizes - 1))
+    return changes
 
 
 def reweigh(weights: Doubles, accuracies: Doubles) -> Doubles:
     """Return the layers' weights after a block (equation 7), kept positive."""
-    return np.maximum(weights + ALPHA * (accuracies - accuracies.mean()), LAYER_WEIGHT_MIN)
+    moved: Doubles = weights + ALPHA * (accuracies - accuracies.mean())
+    return np.maximum(moved, LAYER_WEIGHT_MIN)

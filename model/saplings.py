@@ -104,7 +104,7 @@ def score_cuts(kept: Rows, rows: Ints, columns: Ints, bench: Bench, seed: int) -
 
 @kernel_part
 def _choose_cut(work: Floats, width: int, chance: float, seed: int) -> Any:
-    """Return (candidate, threshold, gain, whether more rows go right), skipping cuts by `chance`."""
+    """Return (candidate, threshold, gain, whether most go right), skipping cuts by `chance`."""
     gains, lefts = work[GAIN, : BINS * width], work[LEFT]
     best = 0
     for at in range(len(gains)):
@@ -147,13 +147,14 @@ def grow_sapling(
     It must gain at least `least_share` of what the first split did.
     """
     info, spans, tally, columns = trees.info[tree], bench.spans, bench.tally, bench.candidates
-    width = np.int64(0)
+    width: Any = np.int64(0)
     for k in range(info.width):
         columns[width] = trees.columns[tree, k]
         width += kept.scale[COUNTER, columns[width]] == 0
     tried = min(max(int(width * (1 - 0.6 * chance)), 3), width, CANDIDATES_MAX)
     spans[0, 1] = len(sample)
-    at, least_gain = np.int64(-1), 0.0
+    at: Any = np.int64(-1)
+    least_gain = 0.0
     while at < 2 * info.leaves - 2:
         at += 1
         node, rows = trees.nodes[tree, at], sample[spans[at, 0] : spans[at, 1]]

@@ -45,7 +45,7 @@ WEIGHT, MEAN, VARIANCE, PRECISION, LOG_DEVIATION = range(5)  # In `moments`; the
 
 
 class Trees(NamedTuple):
-    """Split number s makes nodes 2s - 1 and 2s; the left keeps its parent's leaf, the right is s."""
+    """Split s makes nodes 2s - 1 and 2s. The left keeps its parent's leaf; the right is leaf s."""
 
     info: Records  # TREE[trees], by layer
     columns: NDArray[np.int32]  # [trees, width]
@@ -240,11 +240,11 @@ def run_trees(
     last: int,
     rules: Rules,
     steps: Records,
-    count: int,
     rows: Floats,
     votes: Floats,
     spreads: Floats,
     work: Floats,
+    count: int,
 ) -> None:
     """Run the trees of layers `first` to `last` over `count` steps, one tree at a time.
 

@@ -1,4 +1,4 @@
-"""From votes to an answer: each source's history, calibration, and the paper's weighted majority."""
+"""From votes to an answer: each source's history, calibration, and the paper's majority."""
 
 from typing import Any, NamedTuple
 
@@ -64,7 +64,7 @@ def open_ticket(step: Any, source: Any, maker: int, reduced: bool) -> None:
     """Number a predicted row, and note how old its source's newest label is."""
     source.sequence += 1
     age = np.uint32(source.sequence - source.labelled)
-    context = 0
+    context: Any = 0
     for limit in AGE_LIMITS:
         context += age > limit or source.label == NO_LABEL
     step.sequence, step.maker, step.newest_label = source.sequence, maker, source.label
