@@ -30,10 +30,10 @@ def about_labels(scoreboard: Scoreboard, recent: dict[str, Any]) -> Iterator[str
 
 
 def about_alarms(alarms: Alarms, labels: list[str]) -> Iterator[str]:
-    if old := sorted(source for source, watch in alarms.watches.items() if watch.old):
+    if old := sorted(source for source, watch in alarms.watches.items() if watch.lags()):
         yield (
-            f"the newest rows of {listed(old)} were over an hour old on arrival, so they raise "
-            "no alarm; unless they are history, check the clocks and `timezone`"
+            f"the rows of {listed(old)} keep being over an hour old on arrival, so they raise "
+            "no alarm; check the clocks and `timezone`"
         )
     by_folded = {label.casefold(): label for label in labels if label not in alarms.classes}
     for chosen in alarms.classes:

@@ -12,6 +12,7 @@ from redpso.agent.outputs import Notice, Prediction
 from redpso.state.records import WaitingRow
 
 OLD_AFTER_S = 3_600
+LAG_STEADY_S = 600
 CLOCK_STEP_S = 60  # Ticks come every second, so one that is this late means that the clock jumped.
 SETTLING_ROWS = 30  # For smoothed novelty to forget the end of a replayed history.
 
@@ -35,7 +36,8 @@ class Watch(Struct, gc=False):
     heard_without_row: Seconds = 0.0
     rhythm: Rhythm = field(default_factory=Rhythm)
     live: bool = False  # It has sent more than history.
-    old: bool = False  # Its newest row was history.
+    lag_s: float = 0.0  # The age of its rows while they are old, and since when it has held.
+    lag_since: Seconds = 0.0
     settling_rows: Count = 0
     silent: bool = False
     by_class: Latch = field(default_factory=Latch)
@@ -46,6 +48,10 @@ class Watch(Struct, gc=False):
     on: bool = False
     cause: Cause | None = None
     since: Seconds | None = None
+
+    def lags(self) -> bool:
+        """Say whether its rows stay equally old, as with a slow clock. History catches up."""
+        return self.lag_s > 0 and self.heard - self.lag_since >= LAG_STEADY_S
 
     def describe(self) -> dict[str, Any]:
         body: dict[str, Any] = {
@@ -87,11 +93,13 @@ class Alarms:
                 self.unwatched += 1
                 continue
             now = watch.heard = row.arrived
-            watch.old = is_old(row)
-            if watch.old:
+            if is_old(row):
+                if abs(now - row.time - watch.lag_s) > LAG_STEADY_S / 2:
+                    watch.lag_s, watch.lag_since = now - row.time, now
                 novel = prediction.novelty > settings.off_novelty
                 watch.settling_rows = SETTLING_ROWS if novel else 0
             else:
+                watch.lag_s = 0.0
                 if abs(now - watch.rhythm.beat) >= BEAT_MIN_S:
                     watch.rhythm.add_beat(now)
                 probability = 0.0
@@ -107,7 +115,8 @@ class Alarms:
                 ):
                     continue
                 watch.live = True
-                self._weigh_class(watch, row.time, prediction, probability)
+                if prediction.label is not None:
+                    self._weigh_class(watch, row.time, prediction, probability)
                 self._weigh_novelty(watch, row.time, prediction)
             watch.silent = False
             changes += self._publish(row.source, watch, now)

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from support.monitoring import START, monitor_with, observe, rows_of
+from support.monitoring import START, monitor_with, observe, predictions_of, rows_of
 
 HOUR = 3_600
 DAY = 24 * HOUR
@@ -63,9 +63,28 @@ def test_history_raises_no_alarm_and_clears_none():
     monitor = watching_faults(silent_after_s=60)
     assert predict(monitor, [0.9] * 50, age_s=2 * HOUR) == []
     assert wait(monitor, 50, 500) == []
-    assert "over an hour old" in monitor.status()["warnings"][0]
     assert changes(predict(monitor, [0.9] * 5, at=500)) == [("on", "class")]
     assert predict(monitor, [0.1] * 50, at=505, age_s=2 * HOUR) == []
+
+
+def test_a_slow_clock_is_warned_of_but_history_is_not():
+    monitor, history = monitor_with(), rows_of([{}] * 1_000)
+    for row in history:
+        row.time -= DAY - 60 * row.seq
+    observe(monitor, history)
+    assert monitor.status()["warnings"] == []
+    predict(monitor, [0] * 20, at=1_000, step_s=60, age_s=2 * HOUR)
+    assert "check the clocks" in monitor.status()["warnings"][0]
+    predict(monitor, [0], at=3_000)
+    assert monitor.status()["warnings"] == []
+
+
+def test_rows_without_an_answer_leave_a_class_alarm_alone():
+    monitor, rows = watching_faults(), rows_of([{}] * 50)
+    predictions = predictions_of(rows, [0.9] * 50)
+    for prediction in predictions[5:]:
+        prediction.label, prediction.probabilities = None, {}
+    assert changes(monitor.observe(rows, predictions)) == [("on", "class")]
 
 
 def test_a_fault_at_the_end_of_history_does_not_spill_into_live_rows():
