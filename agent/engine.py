@@ -37,6 +37,7 @@ from redpso.state.records import Lesson
 from redpso.state.upkeep import Retention
 
 PARKED_LABELS_MAX = 50_000
+REPLAY_WORTH_SAVING_BYTES = 1 << 20
 
 log = logging.getLogger("redpso")
 
@@ -100,6 +101,8 @@ class Engine:
             log.warning("%s", trouble)
         self._apply_settings(config, force=self.store.journal.end == 0)
         self.set_mode("red-pso", "started")
+        if self.recorder.unsaved_bytes > REPLAY_WORTH_SAVING_BYTES:
+            self.commit("recovered")  # Or each further crash would replay all of it again.
 
     def handle(self, batch: Sequence[Input]) -> Results:
         for item in batch:
