@@ -18,9 +18,9 @@ ECHO = 4  # A remembered row, taught again to balance such a run.
 # The hybrid's members, as rows of `Batch.opinions`.
 MEMBERS = (
     *("trees", "recent_trees", "plain_tree", "discriminant"),
-    *("neighbours", "nearest", "network", "linear", "quick_linear"),
+    *("neighbours", "network", "linear"),
 )
-TREES, PLAIN_TREE, DISCRIMINANT, NEIGHBOURS, NEAREST, NETWORK, LINEAR = 0, 2, 3, 4, 5, 6, 7
+TREES, PLAIN_TREE, DISCRIMINANT, NEIGHBOURS, NETWORK, LINEAR = 0, 2, 3, 4, 5, 6
 VOTERS = len(MEMBERS)
 
 _HEAD = [

@@ -93,6 +93,7 @@ class EagerForest(Forest):
             return
         memory = self.memory
         rows = np.arange(max(memory.count - ROWS_PER_SPLIT, memory.archived), memory.count)
+        rows = memory.balanced if memory.in_runs else rows  # The latest may all be one class.
         gains = scout(memory.kept, rows, self.classes, int(rng.integers(2**62)))
         self._note_gains(gains[: len(self.owners)].astype(np.float64) ** 2, SCOUT_PACE)
         appeal = np.bincount(self.owners, self.relevance)
@@ -127,32 +128,33 @@ class EagerForest(Forest):
 
     def _regrow(self, kept: Ints, seedlings: list[Seedling], rng: np.random.Generator) -> None:
         memory, losses = self.memory, np.sort(self.trees.info["loss"])
-        leaves = min(SAPLING_LEAVES // (2 if self.reduced else 1), memory.count // 8 + 8)
+        leaves = min(SAPLING_LEAVES // (4 if self.reduced else 1), memory.count // 8 + 8)
         self._regroup(kept, seedlings, leaves)
         trees, new = self.trees, slice(len(kept), None)
         leaves = min(leaves, trees.counts.shape[1])
+        self.set_reduced(self.reduced)
         tasks = []
         for tree in range(len(kept), len(trees.info)):
             # Stretches of different lengths compete, so no one length need suit the stream.
-            sample = self._sample(rng, REACH_ROWS_MIN * 2 ** rng.uniform(len(kept) == 0, 4.5))
-            bench = new_bench(leaves, trees.columns.shape[1], self.classes)
-            chance = CHANCES[trees.info["layer"][tree]]
-            arguments = (memory.kept, sample, bench, chance, 0.0, int(rng.integers(2**62)))
-            tasks.append(partial(grow_sapling, trees, tree, leaves, *arguments))
+            reach = REACH_ROWS_MIN * 2 ** rng.uniform(len(kept) == 0, 4.5)
+            info, bench = trees.info[tree], new_bench(leaves, trees.columns.shape[1], self.classes)
+            if info["awake"]:  # Else it is left to grow by itself, once it wakes.
+                lesson = (memory.kept, self._sample(rng, reach), bench, CHANCES[info["layer"]])
+                seed = int(rng.integers(2**62))
+                tasks.append(partial(grow_sapling, trees, tree, leaves, *lesson, 0.0, seed))
         self.workers.do(tasks[::-1])  # The widest first.
         trust = losses[len(losses) // 4] if len(losses) else 0.25  # As in a good older tree.
         trees.info["loss"][new] = trees.info["recent_loss"][new] = trust
         gains = trees.gains[new] / (trees.gains[new].sum(axis=1, keepdims=True) + 1e-9)
         gains = np.bincount(trees.columns[new].ravel(), gains.ravel(), len(self.owners))
         self._note_gains(gains.astype(np.float64), RELEVANCE_PACE)
-        self.set_reduced(self.reduced)
 
     def plain_tree(self, seed: int) -> Trees:
         """Return a tree of a few leaves, from all settled rows: what holds when all else drifts."""
         columns, memory = self.most_relevant(CANDIDATES_MAX), self.memory
         trees = grove.new_trees(1, PLAIN_LEAVES, len(columns), self.classes, bayes=False)
         trees.columns[0], trees.info["width"] = columns, len(columns)
-        rows = thinned(0, memory.settled, SAPLING_ROWS)
+        rows = thinned(0, memory.settled, SAPLING_ROWS // (2 if self.reduced else 1))
         bench = new_bench(PLAIN_LEAVES, len(columns), self.classes)
         grow_sapling(trees, 0, PLAIN_LEAVES, memory.kept, rows, bench, 0.0, PLAIN_GAIN_SHARE, seed)
         return trees

@@ -11,6 +11,7 @@ from redpso.model.batch import Batch
 from redpso.model.forest import Forest
 from redpso.model.jit import undispatched
 from redpso.model.memory import Memory, take_in
+from redpso.model.rehearsal import Rehearsal
 from redpso.model.steps import BlockReport
 from redpso.model.variants import BLOCK_ROWS, LAYERS, Recipe
 from redpso.model.verdict import PAPER_TICKET, elect, new_history, number_rows
@@ -42,6 +43,7 @@ class Ensemble:
         self.memory = Memory(long=recipe.hybrid, archive="archive" not in recipe.without)
         self.forest = self.forest_class(recipe, self.memory, bytes_max, self.workers)
         self.history = new_history()
+        self.rehearsal = Rehearsal(self.memory)
         self.next_review = FIRST_REVIEWS[0]
         self._ready: list[partial[Any]] = []  # The calls for a short run, while no array changes.
 
@@ -80,7 +82,7 @@ class Ensemble:
                 call(count)
         else:
             self._run_afresh(batch, count)
-        if self.learned + labels != self.next_review:
+        if self.learned + labels < self.next_review:
             self.learned += labels
             return None
         self.learned, self._ready = self.next_review, []
@@ -134,6 +136,7 @@ class Ensemble:
             "learned": self.learned,
             "memory": self.memory.snapshot(),
             "forest": self.forest.snapshot(),
+            "rehearsal": self.rehearsal.snapshot(),
             "history": dump(self.history._asdict()),
         }
 
@@ -143,6 +146,7 @@ class Ensemble:
         self.owners, self.classes = np.array(owners, np.int64), classes
         self.memory.restore(saved["memory"], len(owners), classes)
         self.forest.restore(saved["forest"], self.owners, classes)
+        self.rehearsal.restore(saved["rehearsal"])
         load(saved["history"], self.history._asdict())
         within(self.history.totals, 0, 2**53, "a total")
         within(self.history.calibration[..., 0], 0, 1e6, "the calibration")

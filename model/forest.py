@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from redpso.model import grove, swarm
 from redpso.model.arrays import Doubles, Ints, Plain, dump, load, require, whole, within
 from redpso.model.batch import STEP, TEACH, Batch
-from redpso.model.memory import SPREAD, Memory
+from redpso.model.memory import FLOOR, Memory
 from redpso.model.replicator import FIRST_LAYER_WEIGHTS, replicate, reweigh
 from redpso.model.steps import BlockReport
 from redpso.model.swarm import Particle, round_share, sample
@@ -56,7 +56,7 @@ class Forest:
         return self._runner(first, last, batch.steps, batch.rows, batch.votes)
 
     def _runner(self, first: int, last: int, *batch: NDArray[Any]) -> partial[None]:
-        scratch = (self.memory.kept.scale[SPREAD], self._work[first])
+        scratch = (self.memory.kept.scale[FLOOR], self._work[first])
         return partial(run_trees, self.trees, first, last, self.rules, *batch, *scratch)
 
     def set_reduced(self, reduced: bool) -> None:

@@ -19,7 +19,6 @@ from redpso.model.memory import ROWS_MAX
 from redpso.model.mixer import (
     ENERGY,
     HYBRID_TICKET,
-    INDEPENDENT,
     Outlook,
     mix,
     new_mixer,
@@ -101,7 +100,7 @@ class Hybrid(Ensemble):
                 memory.dormant[: 0 if "advocate" in self.recipe.without else None],
                 plain.nodes[0],
                 plain.counts[0],
-                memory.change_rate < INDEPENDENT,
+                memory.in_runs,
                 forest.reduced,
             )
         return partial(mix, self.mixer, self._outlook, self.history, batch)
@@ -125,9 +124,11 @@ class Hybrid(Ensemble):
         hide_counters = "counter_filter" not in without
         memory.review(rng, measure=routine or widened, hide_counters=hide_counters)
         report = self._renew_forest(rng)
-        if self.learned > CHECK_ROWS and len(self.owners) and "gates" not in without:
+        # In runs, the rows are too few independent cases to say that a column is of no use.
+        self.nets.gates[:] = 1
+        if self.learned > CHECK_ROWS and not memory.in_runs and "gates" not in without:
             relevance = forest.relevance
-            typical = (relevance * relevance).sum() / relevance.sum()
+            typical = (relevance * relevance).sum() / (relevance.sum() or 1)
             self.nets.gates[:] = np.minimum(np.sqrt(relevance / typical), 1.5)
         return report
 
@@ -138,7 +139,7 @@ class Hybrid(Ensemble):
             return False
         rows = max(int(watch["excess_rows"]), EXCESS_ERRORS_MAX)
         watch["excess_errors"] = watch["excess_rows"] = 0
-        if self.memory.change_rate < INDEPENDENT or "change_detection" in self.recipe.without:
+        if self.memory.in_runs or "change_detection" in self.recipe.without:
             return False
         watch["judged"] = 0
         self.memory.cut_window(rows)

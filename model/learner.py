@@ -141,12 +141,17 @@ class Learner:
             stub = self._tickets[ticket]
         elif 0 <= ticket - len(self._tickets) < len(self._asked):
             origin = self._asked[ticket - len(self._tickets)]
-        heads.append(pack_step(TEACH_RANGE if rehearse else TEACH, label, source, origin, stub))
-        rows.append(row)
         self._labels += 1
-        if rehearse:
-            memory = self._ensemble.memory
-            if (echo := memory.echo(label, self.learned + self._labels)) is not None:
+        if not rehearse:
+            heads.append(pack_step(TEACH, label, source, origin, stub))
+            rows.append(row)
+            return
+        memory = self._ensemble.memory
+        for echo in self._ensemble.rehearsal.mix(label, self.learned + self._labels):
+            if echo is None:
+                heads.append(pack_step(TEACH_RANGE, label, source, origin, stub))
+                rows.append(row)
+            else:
                 heads.append(pack_step(ECHO, int(memory.labels[echo]), source, 0, b""))
                 rows.append(memory.kept.values[echo].astype(np.float64).tobytes())
 
@@ -252,7 +257,7 @@ class Learner:
         gains = np.bincount(ensemble.owners, forest.reliance(len(ensemble.owners)))
         shares = zip(schema.fields, (gains / (gains.sum() or 1)).tolist(), strict=True)
         counters = np.flatnonzero(ensemble.memory.kept.scale[COUNTER])
-        rows = ensemble.memory.kept.values[: ensemble.memory.count]
+        tree_bytes = sum(array.nbytes for array in forest.trees)
         return {
             "variant": self.variant,
             "mode": self.mode,
@@ -266,7 +271,8 @@ class Learner:
             "layer_weights": forest.weights.tolist(),
             "member_weights": ensemble.member_weights(),
             "label_delay_rows": round(float(ensemble.history.totals[DELAY]), 1),
-            "memory_bytes": sum(array.nbytes for array in forest.trees) + 2 * rows.nbytes,
+            "tree_bytes": tree_bytes,
+            "memory_bytes": tree_bytes + sum(array.nbytes for array in ensemble.memory.kept),
             "overflow": schema.overflow
             | {"sources": int(ensemble.history.totals[EVICTED]), "memory": forest.cramped},
         }

@@ -34,19 +34,20 @@ ARCHIVE_ROWS_PER_CLASS = 300
 ROWS_MAX = 32_000  # More than the archive, the window and all that comes between two reviews.
 ABSENT_ROWS = 2_000
 RARE_SHARE = 0.1
+RUNS_BELOW = 0.7
 BALANCED_ROWS = 2_048
 SCALE_SAMPLE_ROWS = 256
 SCALED_MAX = f32(100)
 
 TAG = np.dtype([("label", "u1"), ("echo", "u1"), ("source", "<u2")])
-CENTRE, SPREAD, BEND, GAIN, STRETCH, COUNTER = range(6)  # The rows of `scale`.
+CENTRE, SPREAD, BEND, GAIN, STRETCH, COUNTER, FLOOR = range(7)  # The rows of `scale`.
 
 
 class Rows(NamedTuple):
     values: Floats  # [rows, columns]; NaN is missing
     scaled: Floats  # [rows, columns]
     tags: Records  # TAG[rows]
-    scale: Floats  # [6, columns]
+    scale: Floats  # [7, columns]
 
 
 @kernel_part
@@ -133,7 +134,7 @@ def summarise(sample: Floats, measured: Floats) -> None:
 
 class Memory:
     def __init__(self, *, long: bool, archive: bool) -> None:
-        self._archive_rows = ARCHIVE_ROWS if long and archive else 0
+        self._archive_rows = ARCHIVE_ROWS if archive else 0
         self._long = long  # The paper's variants need only the block that has just closed.
         self._cut = False
         self.count = 0
@@ -145,11 +146,11 @@ class Memory:
             np.zeros((0, 0), np.float32),
             np.zeros((0, 0), np.float32),
             np.zeros(1, TAG),
-            np.zeros((6, 0), np.float32),
+            np.zeros((7, 0), np.float32),
         )
         # Of the settled rows, echoes aside: each class's, and a list in which all count the same.
         self.by_class: dict[int, Ints] = {}
-        self.change_rate = 0.0  # How often a source's label changes, against chance.
+        self.in_runs = True  # Whether a source's label changes much less often than by chance.
         self.dormant: Ints = np.zeros(0, np.int64)
         self.balanced: Ints = np.zeros(0, np.int64)
 
@@ -166,7 +167,7 @@ class Memory:
         values[:count] = resized(kept.values[:count], (count, columns), np.nan)
         scaled[:count] = resized(kept.scaled[:count], (count, columns))
         tags = np.resize(kept.tags.view(np.uint32), rows).view(TAG)
-        self.kept = Rows(values, scaled, tags, resized(kept.scale, (6, columns)))
+        self.kept = Rows(values, scaled, tags, resized(kept.scale, (7, columns)))
         self.moves = resized(self.moves, (2, columns))
 
     def _window_rows(self, columns: int) -> int:
@@ -240,6 +241,9 @@ class Memory:
         scale[:GAIN] = (1 - pace) * scale[:GAIN] + pace * measured
         usable = (scale[SPREAD] > 0) & (scale[COUNTER] == 0)
         scale[GAIN] = usable * scale[BEND] / np.maximum(scale[SPREAD], 1e-30)
+        if not self._long:  # The least variance that naive Bayes assumes; a flag is no Gaussian.
+            flags = ((sample == 0) | (sample == 1) | np.isnan(sample)).all(axis=1)
+            scale[FLOOR] = np.where(flags, 0.1, (0.02 * scale[SPREAD]) ** 2)
         scale[STRETCH] = 1 / np.arcsinh(np.maximum(scale[BEND], 0.2))
 
     def _index(self) -> None:
@@ -250,11 +254,7 @@ class Memory:
         by_chance = len(rows) - sum(len(own) ** 2 for own in self.by_class.values()) / max(
             len(rows), 1
         )
-        self.change_rate = (
-            min((np.count_nonzero(labels[1:] != labels[:-1]) + 1) / (by_chance + 1), 1)
-            if by_chance
-            else 0.0
-        )
+        self.in_runs = bool(np.count_nonzero(labels[1:] != labels[:-1]) <= RUNS_BELOW * by_chance)
         self.dormant = np.array(list(filter(self._is_dormant, self.by_class)), np.int64)
         each = np.arange(BALANCED_ROWS // max(len(self.by_class), 1))
         # A class of a few rows, which may be a slip of the pen, is repeated only so often.
@@ -280,14 +280,6 @@ class Memory:
             if (size := min(most, found := int(own.searchsorted(end))))
         ]
 
-    def echo(self, label: int, turn: int) -> int | None:
-        """Return a remembered row of another class than `label`; the classes take turns."""
-        others = [rows for other, rows in self.by_class.items() if other != label]
-        if not others:
-            return None
-        rows = others[turn % len(others)]
-        return int(rows[turn * 2_654_435_761 % len(rows)])
-
     def _arrays(self) -> Plain:
         kept = self.kept
         return {
@@ -311,6 +303,7 @@ class Memory:
         load(saved, self._arrays())
         load(saved, {"values": self.kept.values[:count].T}, finite=False)
         within(np.nan_to_num(self.kept.values[:count]), -2e18, 2e18, "a remembered value")
+        within(self.frequencies, 0, 1e12, "a class's frequency")
         within(self.labels, 0, classes - 1, "a remembered label")
         self._index()
         rescale(self.kept, count)

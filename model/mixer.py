@@ -47,7 +47,6 @@ DOUBT = f32(0.01)  # No member may rule a class out.
 JUMPS = 6
 AGEING, LATE = 2, 3  # The ages from which a label is no longer fresh, and is of little use.
 FRESH_RATE, LATE_RATE = f32(0.2), f32(0.02)
-INDEPENDENT = 0.7  # The rate of change, against chance, above which labels do not come in runs.
 
 # Where the weights start: with fresh labels, with late ones, and when labels have long stopped.
 FIRST_WEIGHTS = {
@@ -55,11 +54,9 @@ FIRST_WEIGHTS = {
     "recent_trees": (0.15, 0.0, 0.0),
     "plain_tree": (0.0, 0.1, 1.0),
     "discriminant": (0.05, 0.3, 0.1),
-    "neighbours": (0.1, 0.15, 0.1),
-    "nearest": (0.2, 0.15, 0.05),
+    "neighbours": (0.3, 0.25, 0.1),
     "network": (0.2, 0.3, 0.1),
-    "linear": (0.05, 0.0, 0.0),
-    "quick_linear": (0.15, 0.0, 0.0),
+    "linear": (0.15, 0.0, 0.0),
     "no_change": (0.5, 0.0, 0.0),
 }
 BLENDS = ((1, 0, 0), (0.7, 0.3, 0), (0.3, 0.7, 0), (0, 1, 0), (0, 0, 1))  # Of those, for each age.

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from redpso.model.arrays import Doubles, Floats, Ints, Records, resized
-from redpso.model.batch import NEAREST, NEIGHBOURS, TEACH
+from redpso.model.batch import NEIGHBOURS, TEACH
 from redpso.model.jit import kernel_in_place, kernel_part
 from redpso.model.maths import TINY, ZERO, clear, f32, log
 from redpso.model.memory import ARCHIVE_ROWS_PER_CLASS, Memory, Rows
@@ -88,7 +88,7 @@ def _measure(index: Index, row: Floats) -> None:
 
 
 @kernel_part
-def _poll(index: Index, broad: Floats, sharp: Floats) -> None:
+def _poll(index: Index, shares: Floats) -> None:
     # Positive floats sort as integers, so a distance's last bits can carry its place. Each lane
     # keeps only its nearest: two neighbours seldom share a lane, and no sort is needed.
     distances, lanes = index.distances, index.lanes
@@ -99,8 +99,7 @@ def _poll(index: Index, broad: Floats, sharp: Floats) -> None:
         part = bits[start : start + len(lanes)]
         for lane in range(len(lanes)):
             lanes[lane] = min(lanes[lane], np.int32((part[lane] & ~PLACE_BITS) | (start + lane)))
-    clear(broad)
-    clear(sharp)
+    clear(shares)
     nearest = ZERO
     for rank in range(COUNT):
         key = NOBODY
@@ -112,16 +111,14 @@ def _poll(index: Index, broad: Floats, sharp: Floats) -> None:
         lanes[place % LANES] = NOBODY
         distance = distances[place] + f32(1e-4)
         nearest = nearest if rank else distance
-        closeness = nearest / distance
-        broad[index.labels[place]] += closeness
-        sharp[index.labels[place]] += closeness**8
+        shares[index.labels[place]] += (nearest / distance) ** 3
 
 
 @kernel_in_place
 def run_neighbours(
     index: Index, kept: Rows, steps: Records, scaled: Floats, opinions: Floats, count: int
 ) -> None:
-    """Give two opinions on each row: of its neighbourhood, and mostly of the very nearest.
+    """Give each row its neighbours' opinion, in which the very nearest count most.
 
     Its `jump` is the log of its distance from its source's latest labelled row, or 0 if unknown.
     """
@@ -131,7 +128,7 @@ def run_neighbours(
             _enter(index, kept, step.remembered, step.remembered % RECENT)
             continue
         _measure(index, scaled[at])
-        _poll(index, opinions[NEIGHBOURS, at], opinions[NEAREST, at])
+        _poll(index, opinions[NEIGHBOURS, at])
         step.jump = 0
         for row in range(step.remembered - 1, max(step.remembered - RECENT // 4, 0) - 1, -1):
             if kept.tags[row].source == np.uint16(step.source):

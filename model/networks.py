@@ -1,4 +1,4 @@
-"""Members that learn by gradient descent: two linear models and a small neural network."""
+"""Members that learn by gradient descent: a quick linear model and a small neural network."""
 
 from typing import Any, NamedTuple
 
@@ -13,7 +13,7 @@ from redpso.model.memory import Rows
 HIDDEN = 32
 LIVE, AVERAGE = range(2)
 NETWORK_RATE = f32(0.03)
-LINEAR_RATES = (f32(0.03), f32(0.3))  # The steady model's and the quick one's.
+LINEAR_RATE = f32(0.3)
 TURNS = 5
 RECENT_ROWS = 1_000
 DOUBT = f32(0.3)  # An old row whose label now gets less than this belongs to a past concept.
@@ -24,11 +24,11 @@ WEIGHT_MAX = f32(1e3)
 class Nets(NamedTuple):
     """Input 0 of `linear` and `inner` is a constant 1."""
 
-    linear: Floats  # [2, classes, 1 + columns]: the steady model and the quick one
+    linear: Floats  # [classes, 1 + columns]
     inner: Floats  # [2, 1 + columns, HIDDEN]: the live weights and their running average
     outer: Floats  # [2, classes, HIDDEN]
     gates: Floats  # [columns]: how much of each column the network is shown
-    work: Floats  # [3, the largest of those sizes]
+    work: Floats  # [3, the larger of HIDDEN and classes]
 
 
 def new_nets(columns: int, classes: int, seed: int, old: Nets | None = None) -> Nets:
@@ -37,7 +37,7 @@ def new_nets(columns: int, classes: int, seed: int, old: Nets | None = None) -> 
     inner *= 0.7 / np.sqrt(columns + 4)
     inner[0] = np.linspace(-0.5, 1, HIDDEN)
     nets = Nets(
-        np.zeros((2, classes, 1 + columns), np.float32),
+        np.zeros((classes, 1 + columns), np.float32),
         np.stack([inner, inner]),
         np.zeros((2, classes, HIDDEN), np.float32),
         np.ones(columns, np.float32),
@@ -59,10 +59,10 @@ def _linear(weights: Floats, row: Floats, shares: Floats) -> None:
 
 
 @kernel_part
-def _teach_linear(weights: Floats, row: Floats, label: int, rate: Any, shares: Floats) -> None:
+def _teach_linear(weights: Floats, row: Floats, label: int, shares: Floats) -> None:
     _linear(weights, row, shares)
     shares[label] -= ONE
-    rate /= ONE + dot(row, row) / f32(16)
+    rate = LINEAR_RATE / (ONE + dot(row, row) / f32(16))
     for other in range(len(shares)):
         if abs(shares[other]) > 1e-3:
             weights[other, 0] -= rate * shares[other]
@@ -148,8 +148,7 @@ def run_nets(
     shares, hidden = nets.work[2, : nets.outer.shape[1]], nets.work[0, : nets.outer.shape[2]]
     for at in range(count):
         if steps[at].role < TEACH:
-            for quick in range(2):
-                _linear(nets.linear[quick], scaled[at], opinions[LINEAR + quick, at])
+            _linear(nets.linear, scaled[at], opinions[LINEAR, at])
             _forward(nets, AVERAGE, scaled[at], hidden, opinions[NETWORK, at])
             continue
         newest = steps[at].remembered
@@ -162,10 +161,7 @@ def run_nets(
                 row -= pick(seed, newest * 64 + turn, newest + 1 if turn % 2 else recent)
                 least_share = DOUBT if newest - row > RECENT_ROWS else ZERO
             _teach_network(nets, kept.scaled[row], kept.tags[row].label, least_share)
-        for quick in range(2):
-            row = newest if quick else newest - pick(seed, newest * 64, recent)
-            label, rate = kept.tags[row].label, LINEAR_RATES[quick]
-            _teach_linear(nets.linear[quick], kept.scaled[row], label, rate, shares)
+        _teach_linear(nets.linear, scaled[at], steps[at].label, shares)
         if newest % 8 == 0 or newest < 64:
             pace = f32(min(max(16 / (newest + 1), 0.1), 1.0))
             _settle(nets.inner, pace)

@@ -242,7 +242,7 @@ def run_trees(
     steps: Records,
     rows: Floats,
     votes: Floats,
-    spreads: Floats,
+    variances_min: Floats,
     work: Floats,
     count: int,
 ) -> None:
@@ -263,7 +263,7 @@ def run_trees(
         nodes, columns, ballots = trees.nodes[tree], trees.columns[tree], votes[info.layer]
         values, floors = work[0, : info.width], work[1, : info.width]
         for k in range(0 if soft else info.width):
-            floors[k] = (f32(0.02) * spreads[columns[k]]) ** 2 + TINY
+            floors[k] = variances_min[columns[k]] + TINY
         node = majority = bayes = 0
         for at in range(count):
             step, row = steps[at], rows[at]

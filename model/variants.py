@@ -27,7 +27,7 @@ class Recipe:
 
 VARIANTS = {
     "hybrid": Recipe(
-        shares=((0.0, 0.5), (0.0, 0.85), (0.0, 1.0)),
+        shares=((0.0, 0.5), (0.0, 0.85), (0.0, 1.0)),  # The types are counted below.
         full_speed_gap=0.02,
         trees_max=3,
         types=(3, 2, 2),
