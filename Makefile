@@ -8,7 +8,7 @@ demo: $(VENV)/.demo
 
 # The kernels are compiled first, once, and not by every worker at the same time.
 test: $(VENV)/.test
-	$(VENV)/bin/python -c "from redpso.agent.engine import warm_up; warm_up()"
+	$(VENV)/bin/python -c "from redpso.agent.core.engine import warm_up; warm_up()"
 	$(VENV)/bin/pytest -q -n 2 -rs $(PYTEST_ARGS)
 
 # mypy cannot follow an editable install, so it checks a copy that is built as for a wheel.

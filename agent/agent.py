@@ -11,17 +11,17 @@ from typing import TYPE_CHECKING, Any, Self
 import msgspec
 
 from redpso.agent.config import Config, load_config, parse_config
-from redpso.agent.control_server import control_server
+from redpso.agent.control.server import control_server
 from redpso.agent.errors import UserError
 from redpso.agent.inputs import ArrivalClock, Message
 from redpso.agent.monitoring import prometheus
 from redpso.agent.outputs import Prediction
-from redpso.agent.readers import Readers
-from redpso.agent.worker import Worker
+from redpso.agent.runtime.readers import Readers
+from redpso.agent.runtime.worker import Worker
 
 if TYPE_CHECKING:
-    from redpso.agent.engine import Engine
-    from redpso.agent.runner import Runner
+    from redpso.agent.core.engine import Engine
+    from redpso.agent.runtime.runner import Runner
 
 log = logging.getLogger("redpso")
 
@@ -56,7 +56,9 @@ class Agent:
             on_worker = ExitStack()
             exits.push_async_exit(lambda *error: self._work(on_worker.__exit__, *error))
             engine = await self._work(self._open, on_worker)
-            from redpso.agent.runner import Runner  # By now the worker has loaded its imports.
+            from redpso.agent.runtime.runner import (
+                Runner,  # By now the worker has loaded its imports.
+            )
 
             runner = self._running = Runner(engine, self._work, self._readers)
             exits.push_async_callback(self._stop, runner)
@@ -138,8 +140,8 @@ class Agent:
         return await asyncio.shield(self._runner.command(request))
 
     def _open(self, exits: ExitStack) -> "Engine":
-        from redpso.agent import runner  # noqa: F401
-        from redpso.agent.engine import open_engine, warm_up
+        from redpso.agent.core.engine import open_engine, warm_up
+        from redpso.agent.runtime import runner  # noqa: F401
 
         engine = exits.enter_context(open_engine(self.config, publishes=bool(self.config.mqtt)))
         warm_up()

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from rig import Broker, Daemon, Peer, cpu_s, redpso, traffic, wait_until
 
-from redpso.agent.control import ask
+from redpso.agent.control.client import ask
 
 
 @contextmanager

@@ -18,7 +18,7 @@ from pathlib import Path
 from daemon import bench, flood, report
 from rig import Peer, on_core, ordeal, proc_value, resident_mb, traffic
 
-from redpso.agent.control import ask
+from redpso.agent.control.client import ask
 
 
 def kills(with_ids=True):
@@ -129,7 +129,7 @@ def overload():
 
 
 def writes(seconds=3_700):
-    """Three daemons at once, for one period of checkpoints, each at one message a second."""
+    """Three daemons at once, for one period of checkpoints: two at one message a second."""
     cases = {"readings and labels": {"delay": 100}, "readings alone": {"labelled": False}}
     with ExitStack() as stack:
         daemons = {}
@@ -177,10 +177,9 @@ def waiting():
         pour(broker, daemon, traffic(2_000_000, per_message=100, sources=1_000, labelled=False))
         ask(daemon.state_dir, "save")
         on_disk = Path(daemon.state_dir, "store.sqlite").stat().st_size
-        report(
-            "2 million rows of 1,000 sources waiting",
-            f"peak {resident_mb(daemon.process.pid, 'VmHWM'):.0f} MB; {on_disk / 1e6:.0f} MB on disk",
-        )
+        peak = resident_mb(daemon.process.pid, "VmHWM")
+        figures = f"peak {peak:.0f} MB; {on_disk / 1e6:.0f} MB on disk"
+        report("2 million rows of 1,000 sources waiting", figures)
 
 
 def long_range():

@@ -14,7 +14,7 @@ from pathlib import Path
 from statistics import mean
 
 from redpso.agent.config import parse_config
-from redpso.agent.engine import open_engine
+from redpso.agent.core.engine import open_engine
 from redpso.agent.inputs import Message
 
 WEEK_S = 7 * 86_400

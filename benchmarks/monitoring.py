@@ -19,10 +19,10 @@ from msgspec import json
 from scipy.signal import lfilter
 from sklearn.metrics import roc_auc_score
 
-from redpso.agent import events
+from redpso.agent.cli.evaluating import stream_of
 from redpso.agent.config import parse_config
-from redpso.agent.engine import Engine, open_engine
-from redpso.agent.evaluating import stream_of
+from redpso.agent.core import events
+from redpso.agent.core.engine import Engine, open_engine
 from redpso.agent.inputs import Message
 from redpso.agent.monitoring.monitor import Monitor, warm_up
 from redpso.agent.monitoring.settings import MonitorSettings

@@ -16,7 +16,7 @@ from statistics import geometric_mean, mean
 
 import numpy as np
 
-from redpso.agent.evaluating import stream_of
+from redpso.agent.cli.evaluating import stream_of
 from redpso.model.evaluation.prequential import Evaluation
 from redpso.model.evaluation.ranks import rank
 from redpso.model.learner import warm_up

@@ -83,7 +83,7 @@ def import_model(
     as_json: AsJson = False,
 ) -> None:
     """Replace the model with one from a file, which is checked first."""
-    from redpso.agent.control import REQUEST_BYTES_MAX
+    from redpso.agent.control.client import REQUEST_BYTES_MAX
     from redpso.state.checkpoint_file import unpack_summary
 
     limit = REQUEST_BYTES_MAX // 2

@@ -66,7 +66,7 @@ def evaluate(
     as_json: AsJson = False,
 ) -> None:
     """Predict each row of a file before learning it, and score the result."""
-    from redpso.agent.evaluating import print_results, results_as_json, stream_of
+    from redpso.agent.cli.evaluating import print_results, results_as_json, stream_of
     from redpso.model.evaluation.entrants import LEARNERS
     from redpso.model.evaluation.prequential import Evaluation
     from redpso.model.evaluation.strategies import STRATEGIES

@@ -83,7 +83,7 @@ def read_for(
     config: "Config", path: Path, source: str | None, *, source_column: str | None, **choices: Any
 ) -> "Table":
     """Read history for the agent that `config` describes, oldest row first."""
-    from redpso.agent.history import usual_choices
+    from redpso.agent.replay.history import usual_choices
 
     if source is not None and source_column is not None:
         raise UserError("--source and --source-column both name the machine; give one")

@@ -33,8 +33,8 @@ def init(
     as_json: AsJson = False,
 ) -> None:
     """Listen to a broker for a moment, and write a commented config for what is there."""
+    from redpso.agent.cli.first_config import first_config
     from redpso.agent.config import parse_config
-    from redpso.agent.first_config import first_config
     from redpso.agent.mqtt.listening import listen
     from redpso.sensors.survey.proposal import propose
     from redpso.sensors.topics import TopicPattern

@@ -15,8 +15,8 @@ novelty = typer.Typer(help="Manage what counts as normal.", no_args_is_help=True
 
 def run(config: ConfigPath = None) -> None:
     """Run the agent in the foreground."""
-    from redpso.agent import daemon
     from redpso.agent.config import find_config
+    from redpso.agent.runtime import daemon
 
     daemon.run(find_config(config).absolute())
 
@@ -28,7 +28,7 @@ def status(
 ) -> None:
     """Show how the agent is doing. Exits with 3 if it is not running."""
     from redpso.agent.config import load_config
-    from redpso.agent.control import ask
+    from redpso.agent.control.client import ask
 
     state_dir = load_config(config).state_dir
     current = ask(state_dir, "status")

@@ -9,8 +9,8 @@ from redpso.agent.text import printable
 
 
 def call(config: Path | None, command: str, **arguments: object) -> dict[str, Any]:
-    from redpso.agent.admin import session
     from redpso.agent.config import load_config
+    from redpso.agent.control.session import session
 
     with session(load_config(config)) as agent:
         return agent.call(command, **arguments)

@@ -35,8 +35,8 @@ def replay(
 ) -> None:
     """Publish a file's rows to the input topic, and their labels to the label topic."""
     from redpso.agent.config import load_config
-    from redpso.agent.history import classes_of
     from redpso.agent.mqtt.client import connected_client
+    from redpso.agent.replay.history import classes_of
     from redpso.agent.replay.player import Player
     from redpso.agent.replay.script import Script
     from redpso.agent.replay.tally import Tally

@@ -19,8 +19,8 @@ def report(
     as_json: AsJson = False,
 ) -> None:
     """Write one HTML page on accuracy, alarms and drift. The agent may be running or stopped."""
-    from redpso.agent.admin import session
     from redpso.agent.config import load_config
+    from redpso.agent.control.session import session
     from redpso.agent.monitoring.report import render
 
     settings = load_config(config)

@@ -23,9 +23,9 @@ def train(
     as_json: AsJson = False,
 ) -> None:
     """Teach the agent, running or stopped, from labelled history in a file."""
-    from redpso.agent.admin import session
     from redpso.agent.config import load_config
-    from redpso.agent.history import History
+    from redpso.agent.control.session import session
+    from redpso.agent.replay.history import History
 
     config = load_config(config_path)
     table = files.read_for(

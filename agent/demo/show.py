@@ -14,8 +14,8 @@ from amqtt.broker import Broker
 from redpso.agent import Agent
 from redpso.agent.config import Config, parse_config
 from redpso.agent.errors import UserError
-from redpso.agent.history import classes_of
 from redpso.agent.mqtt.client import connected_client
+from redpso.agent.replay.history import classes_of
 from redpso.agent.replay.player import Player
 from redpso.agent.replay.script import Script
 from redpso.agent.replay.tally import Tally

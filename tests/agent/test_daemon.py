@@ -14,7 +14,7 @@ from support import plant
 from support.broker import Broker, Peer, wait_until
 from support.daemon import DATA, INPUTS, LABEL, Daemon, redpso
 
-from redpso.agent.engine import open_engine
+from redpso.agent.core.engine import open_engine
 
 
 def send_all(peer, messages):

@@ -11,7 +11,8 @@ from support import plant
 from support.broker import wait_until
 from support.daemon import DATA, LABEL
 
-from redpso.agent import Agent, UserError, readers
+from redpso.agent import Agent, UserError
+from redpso.agent.runtime import readers
 
 
 def test_it_works_without_a_broker_and_leaves_the_host_alone(tmp_path):

@@ -1,7 +1,7 @@
 import pytest
 
-from redpso.agent.cpu import Causes
-from redpso.agent.governor import Effort, Governor, Load
+from redpso.agent.runtime.cpu import Causes
+from redpso.agent.runtime.governor import Effort, Governor, Load
 
 COST = {Effort.FULL: 1.0, Effort.RED2: 0.3, Effort.PREDICT_ONLY: 0.15}
 

@@ -8,9 +8,9 @@ import pytest
 from support import plant
 from support.daemon import DATA, LABEL
 
-from redpso.agent.commands import execute
-from redpso.agent.engine import open_engine
-from redpso.agent.status import engine_status
+from redpso.agent.core.commands import execute
+from redpso.agent.core.engine import open_engine
+from redpso.agent.core.status import engine_status
 
 DAY_S = 86_400
 

@@ -14,7 +14,7 @@ from support import plant
 from support.daemon import DATA, LABEL, Daemon
 from support.ordeal import ordeal
 
-from redpso.agent.engine import open_engine
+from redpso.agent.core.engine import open_engine
 from redpso.agent.errors import UserError
 from redpso.state.checkpoints import Checkpoints
 

@@ -7,7 +7,7 @@ from support.tables import as_json, invoke, pump_file, write_csv
 
 from redpso.agent.config import load_config
 from redpso.agent.errors import UserError
-from redpso.agent.history import History, usual_choices
+from redpso.agent.replay.history import History, usual_choices
 from redpso.sensors.files import Choices, read_table
 
 PRICES = """

@@ -6,8 +6,8 @@ from statistics import mean
 import pytest
 from support.plant import START, config, message
 
-from redpso.agent.engine import open_engine
-from redpso.agent.status import engine_status
+from redpso.agent.core.engine import open_engine
+from redpso.agent.core.status import engine_status
 
 DATA = "pumps/p1/data"
 

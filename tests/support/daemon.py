@@ -6,7 +6,7 @@ import subprocess
 import sys
 
 from redpso.agent.config import load_config
-from redpso.agent.control import ask
+from redpso.agent.control.client import ask
 from redpso.agent.errors import NotRunningError
 from support.broker import wait_until
 

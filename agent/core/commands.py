@@ -9,11 +9,11 @@ from typing import Any
 
 import msgspec
 
-from redpso.agent import events
 from redpso.agent.config import ModeChoice
-from redpso.agent.engine import Engine
+from redpso.agent.core import events
+from redpso.agent.core.engine import Engine
+from redpso.agent.core.status import engine_status
 from redpso.agent.errors import UserError
-from redpso.agent.status import engine_status
 from redpso.model.learner import Learner
 from redpso.sensors.records import RangeLabel, Reading
 from redpso.state import checkpoint_file

@@ -12,7 +12,7 @@ from pathlib import Path
 from redpso.agent.agent import Agent
 from redpso.agent.config import load_config
 from redpso.agent.errors import UserError
-from redpso.agent.systemd import LineFormatter, notify, watchdog_s
+from redpso.agent.runtime.systemd import LineFormatter, notify, watchdog_s
 from redpso.agent.text import printable
 
 _M_MMAP_THRESHOLD, _M_ARENA_MAX = -3, -8

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from redpso.agent.engine import Engine
-from redpso.agent.pipeline import not_ready
+from redpso.agent.core.engine import Engine
+from redpso.agent.core.pipeline import not_ready
 
 HEADLINE_TOTALS = ("readings", "predictions", "labels_learned", "blocks", "rejected")
 _DROPS = ("dropped_by_broker", "messages_undelivered", "labels_lost", "rows_lost")

@@ -10,7 +10,7 @@ from typing import Any
 
 import msgspec
 
-from redpso.agent.control import REQUEST_BYTES_MAX, SOCKET_NAME, address_in
+from redpso.agent.control.client import REQUEST_BYTES_MAX, SOCKET_NAME, address_in
 from redpso.agent.errors import UserError
 
 Handler = Callable[[dict[str, Any]], Awaitable[dict[str, Any]]]

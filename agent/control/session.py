@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 from msgspec import msgpack
 
 from redpso.agent.config import Config
-from redpso.agent.control import ask
+from redpso.agent.control.client import ask
 from redpso.agent.errors import NotRunningError
 
 if TYPE_CHECKING:
-    from redpso.agent.engine import Engine
+    from redpso.agent.core.engine import Engine
 
 
 class Session:
@@ -23,7 +23,7 @@ class Session:
     def call(self, command: str, **arguments: object) -> dict[str, Any]:
         if self._engine is None:
             return ask(self._config.state_dir, command, **arguments)
-        from redpso.agent.commands import execute
+        from redpso.agent.core.commands import execute
 
         request = msgpack.decode(msgpack.encode({"command": command, **arguments}))
         return execute(self._engine, request).body()
@@ -34,7 +34,7 @@ def session(config: Config) -> Iterator[Session]:
     with ExitStack() as stack:
         engine = None
         if not _is_running(config):
-            from redpso.agent.engine import open_engine
+            from redpso.agent.core.engine import open_engine
 
             stack.callback(_return_to_owner, Path(config.state_dir))
             engine = stack.enter_context(open_engine(config, publishes=config.mqtt is not None))

@@ -11,9 +11,9 @@ from zlib import crc32
 
 import msgspec
 
-from redpso.agent import events
 from redpso.agent.config import time_zone
-from redpso.agent.events import Event, PipelineSettings
+from redpso.agent.core import events
+from redpso.agent.core.events import Event, PipelineSettings
 from redpso.agent.monitoring.monitor import Monitor
 from redpso.agent.outputs import Notice, Prediction
 from redpso.model.learner import Answers, Learner, Steps

@@ -9,9 +9,9 @@ from typing import Any, NoReturn
 import msgspec
 
 from redpso.agent.config import StoreSettings
-from redpso.agent.events import Event
-from redpso.agent.ledger import Record
-from redpso.agent.recovery import RECALL_BYTES, Recovered
+from redpso.agent.core.events import Event
+from redpso.agent.core.ledger import Record
+from redpso.agent.core.recovery import RECALL_BYTES, Recovered
 from redpso.state.checkpoint_file import Summary
 from redpso.state.checkpoints import Checkpoints
 from redpso.state.errors import DamagedError, StateError

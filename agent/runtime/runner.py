@@ -6,17 +6,17 @@ from collections.abc import Coroutine, Sequence
 from functools import partial
 from typing import Any
 
-from redpso.agent.commands import execute
 from redpso.agent.config import Config
-from redpso.agent.cpu import Causes, cpu_on_offer
-from redpso.agent.engine import Engine, Results
-from redpso.agent.governor import Effort, Governor, Load
+from redpso.agent.core.commands import execute
+from redpso.agent.core.engine import Engine, Results
 from redpso.agent.inputs import Input
 from redpso.agent.mqtt.connection import wait_for_event
 from redpso.agent.mqtt.link import Link
 from redpso.agent.outputs import Prediction
-from redpso.agent.readers import Readers
-from redpso.agent.worker import Worker
+from redpso.agent.runtime.cpu import Causes, cpu_on_offer
+from redpso.agent.runtime.governor import Effort, Governor, Load
+from redpso.agent.runtime.readers import Readers
+from redpso.agent.runtime.worker import Worker
 
 STATUS_INTERVAL_S = 10
 ROWS_PER_COMMIT_MAX = 5_000  # Predicted or learned. They stay in memory until the commit.

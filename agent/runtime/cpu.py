@@ -5,7 +5,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from redpso.agent.governor import Load
+from redpso.agent.runtime.governor import Load
 
 _THROTTLING_MILLIDEGREES = 80_000  # Where a Raspberry Pi starts to slow down.
 _TRIAL_S = 0.3  # Several periods of a cgroup's quota.

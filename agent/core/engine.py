@@ -12,19 +12,19 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from redpso.agent import events
-from redpso.agent.complaints import Complaints
 from redpso.agent.config import Config, ModeChoice
+from redpso.agent.core import events
+from redpso.agent.core.complaints import Complaints
+from redpso.agent.core.events import Event, PipelineSettings
+from redpso.agent.core.ledger import content_of
+from redpso.agent.core.pipeline import Outcome
+from redpso.agent.core.publishing import Wording
+from redpso.agent.core.recorder import Recorder
+from redpso.agent.core.recovery import recover
 from redpso.agent.errors import UserError
-from redpso.agent.events import Event, PipelineSettings
 from redpso.agent.inputs import Input, Message, SessionOpened
-from redpso.agent.ledger import content_of
 from redpso.agent.monitoring.monitor import warm_up as warm_up_monitor
 from redpso.agent.outputs import Notice, Prediction
-from redpso.agent.pipeline import Outcome
-from redpso.agent.publishing import Wording
-from redpso.agent.recorder import Recorder
-from redpso.agent.recovery import recover
 from redpso.agent.topics import agent_topic
 from redpso.model.learner import warm_up as warm_up_learner
 from redpso.sensors.records import IdLabel, RangeLabel, Reading

@@ -3,7 +3,7 @@
 from msgspec import Struct, msgpack
 
 from redpso.agent.config import ModeChoice
-from redpso.agent.events import Event
+from redpso.agent.core.events import Event
 from redpso.sensors.records import Reading
 
 

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import msgspec
 
-from redpso.agent import events
-from redpso.agent.events import PipelineSettings
-from redpso.agent.ledger import Ledger, Record, content_of, record_decoder
-from redpso.agent.pipeline import Pipeline
+from redpso.agent.core import events
+from redpso.agent.core.events import PipelineSettings
+from redpso.agent.core.ledger import Ledger, Record, content_of, record_decoder
+from redpso.agent.core.pipeline import Pipeline
 from redpso.state.checkpoint_file import Summary
 from redpso.state.checkpoints import Checkpoints
 from redpso.state.database import UnavailableError

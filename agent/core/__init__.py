@@ -1,0 +1,1 @@
+"""The synchronous heart of the agent: no network, and no event loop."""
