@@ -91,7 +91,9 @@ class Learning(Command):
             engine.store.totals["labels_discarded"] += discarded
             shelf.clear()
         ledger.paused = self.paused
-        engine.feed(events.Marked(time.time(), "learning", "paused" if self.paused else "resumed"))
+        engine.router.feed(
+            events.Marked(time.time(), "learning", "paused" if self.paused else "resumed")
+        )
         return {"paused": self.paused, "put_off": shelf.count, "discarded": discarded}
 
 
@@ -111,7 +113,7 @@ class Novelty(Command):
     def run(self, engine: Engine) -> dict[str, Any]:
         if self.source is not None:
             _require_source(engine, self.source)
-        engine.feed(events.NoveltyReset(time.time(), self.source))
+        engine.router.feed(events.NoveltyReset(time.time(), self.source))
         return {"reset": self.source}
 
 
@@ -124,7 +126,7 @@ class Label(Command):
     def run(self, engine: Engine) -> dict[str, Any]:
         _require_source(engine, self.source)
         before = engine.store.totals.copy()
-        rows = engine.label(
+        rows = engine.router.label(
             [RangeLabel(self.source, self.start, self.end, self.label)], time.time()
         )
         engine.recorder.dirty = True
@@ -143,7 +145,7 @@ class Train(Command):
         if engine.recorder.ledger.paused:
             raise UserError("learning is paused; run `redpso learning resume` first")
         before, first_seq = engine.store.totals.copy(), engine.pipeline.next_seq
-        engine.read(self.readings, time.time(), history=True)
+        engine.router.read(self.readings, time.time(), history=True)
         engine.absorb_history()
         since, status = engine.store.totals - before, Status().run(engine)
         return {
@@ -204,7 +206,7 @@ def _replace_model(engine: Engine, state: dict[str, Any], origin: str) -> dict[s
     except ValueError as error:
         raise UserError(f"{origin} cannot be used: {error}") from error
     undo_seq = engine.save_model("before a restore")
-    engine.feed(events.ModelReplaced(time.time(), model, origin))
+    engine.router.feed(events.ModelReplaced(time.time(), model, origin))
     return {"variant": learner.variant, "labels_learned": learner.learned, "undo_seq": undo_seq}
 
 

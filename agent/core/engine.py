@@ -5,38 +5,33 @@ It is synchronous, and all calls come from one thread at a time.
 
 import logging
 import time
-from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from redpso.agent.config import Config, ModeChoice
 from redpso.agent.core import events
 from redpso.agent.core.complaints import Complaints
-from redpso.agent.core.events import Event, PipelineSettings
-from redpso.agent.core.ledger import content_of
+from redpso.agent.core.events import PipelineSettings
 from redpso.agent.core.pipeline import Outcome
 from redpso.agent.core.publishing import Wording
 from redpso.agent.core.recorder import Recorder
 from redpso.agent.core.recovery import recover
+from redpso.agent.core.router import Router
 from redpso.agent.errors import UserError
 from redpso.agent.inputs import Input, Message, SessionOpened
 from redpso.agent.monitoring.monitor import warm_up as warm_up_monitor
 from redpso.agent.outputs import Notice, Prediction
 from redpso.agent.topics import agent_topic
 from redpso.model.learner import warm_up as warm_up_learner
-from redpso.sensors.records import IdLabel, RangeLabel, Reading
 from redpso.state.checkpoints import Checkpoints
-from redpso.state.database import UnavailableError
 from redpso.state.errors import StateError
 from redpso.state.lock import locked
 from redpso.state.outbox import Outgoing
-from redpso.state.records import Lesson
 from redpso.state.upkeep import Retention
 
-PARKED_LABELS_MAX = 50_000
 REPLAY_WORTH_SAVING_BYTES = 1 << 20
 
 log = logging.getLogger("redpso")
@@ -78,13 +73,11 @@ class Engine:
         self.config = config
         self.decoder = config.decoder()
         self.complaints = Complaints()
-        self.postponing = False  # Learning is put off while the CPU is short.
         self._publishes = publishes
         self._wording = Wording(config)
         self._own_topics = agent_topic(config.name, "")
         self._arrays: list[tuple[int, int]] = []
         self._notices: list[Notice] = []
-        self._parked: deque[IdLabel | RangeLabel] = deque()  # They wait for a failed disk.
 
         checkpoints = Checkpoints(Path(config.state_dir))
         settings = _pipeline_settings(config)
@@ -92,7 +85,8 @@ class Engine:
         self.pipeline, self.store = recovered.pipeline, recovered.store
         self.troubles = recovered.troubles
         self.recorder = Recorder(recovered, checkpoints, config.store)
-        self._totals, self._matcher = self.store.totals, self.store.matcher
+        self.router = Router(self.pipeline, self.store, self.recorder)
+        self._totals = self.store.totals
         self._flushed_seq = self.pipeline.next_seq
         if saved := self.store.database.note("decoder"):
             self.decoder.restore(saved)
@@ -118,7 +112,7 @@ class Engine:
         due = self.pipeline.monitor.due(now)
         if flowing and (due or self.pipeline.window.needs_ticks):
             was_dirty = self.recorder.dirty
-            self.feed(events.Ticked(now))
+            self.router.feed(events.Ticked(now))
             made_rows = self.pipeline.next_seq > self._flushed_seq
             # A tick that did nothing is no reason to write to the disk.
             self.recorder.dirty = was_dirty or due or made_rows or len(self.recorder.events) > 3600
@@ -126,67 +120,8 @@ class Engine:
 
     def catch_up(self, now: float) -> tuple[Results, bool]:
         """Do one slice of the work that can wait. Also return whether there is more."""
-        store, more = self.store, False
-        if store.database.busy:
-            return self.flush(), True
-        with suppress(UnavailableError):
-            lessons, more = store.upkeep.step(store.journal.end - store.journal.start)
-            self._teach(lessons, now)
-            if store.shelf.count and not (self.postponing or self.recorder.ledger.paused):
-                self.feed(events.Taught(now, store.shelf.take()))
-                more = True
-            parked = [self._parked.popleft() for _ in range(min(len(self._parked), 200))]
-            self.label(parked, now)
-            more |= bool(parked)
+        more = self.store.database.busy or self.router.catch_up(now)
         return self.flush(), more
-
-    def read(self, readings: list[Reading], now: float, *, history: bool = False) -> None:
-        """Predict the readings that are not duplicates."""
-        is_duplicate, seq = self._matcher.ids.is_duplicate, self.pipeline.next_seq
-        fresh = [
-            reading
-            for reading in readings
-            if reading.id is None
-            or not is_duplicate(reading.source, reading.id, content_of(reading), seq)
-        ]
-        self._totals["readings"] += len(fresh)
-        if len(fresh) < len(readings):
-            self._totals["duplicates"] += len(readings) - len(fresh)
-            self.feed(events.Repeated(now, sorted({reading.source for reading in readings})))
-        if any(reading.label is not None for reading in fresh):
-            for reading in fresh:  # Each is learned before the next is predicted.
-                self.feed(events.Arrived(now, [reading], history))
-        elif fresh:
-            self.feed(events.Arrived(now, fresh, history))
-
-    def label(self, labels: Sequence[IdLabel | RangeLabel], now: float, stale: bool = False) -> int:
-        """Teach the rows that `labels` name, and return how many there were."""
-        lessons = []
-        for label in labels:
-            try:
-                if isinstance(label, RangeLabel):
-                    span = label.source, label.start, label.end
-                    lessons += self._matcher.label_range(*span, label.label)
-                elif lesson := self._matcher.label_id(label.source, label.id, label.label, stale):
-                    self.store.upkeep.note_fault(lesson)
-                    lessons.append(lesson)
-            except UnavailableError:
-                if len(self._parked) < PARKED_LABELS_MAX:
-                    self._parked.append(label)
-                else:
-                    self._totals["labels_lost"] += 1
-        self._teach(lessons, now)
-        return len(lessons)
-
-    def feed(self, event: Event) -> None:
-        """Pass `event` to the pipeline and the journal, and hold the rows that it makes."""
-        rows = self.pipeline.feed(event)
-        self.recorder.events.append(event)
-        self.recorder.dirty = True
-        if rows:
-            hold = self._matcher.hold
-            if lessons := [lesson for row, label in rows if (lesson := hold(row, label))]:
-                self._teach(lessons, event.now)
 
     def absorb_history(self) -> None:
         """Run the model on rows from a file, whose predictions are no news to anybody."""
@@ -227,7 +162,7 @@ class Engine:
         self.config, self.decoder, self._wording = config, decoder, Wording(config)
         self.recorder.settings = config.store
         self.store.upkeep.retention = _retention(config)
-        self.set_mode(self.pipeline.learner.mode, "reloaded", postpone=self.postponing)
+        self.set_mode(self.pipeline.learner.mode, "reloaded", postpone=self.router.postponing)
 
     @property
     def mode_choice(self) -> ModeChoice:
@@ -239,12 +174,12 @@ class Engine:
         """Switch to the mode that is `wanted`, unless another is pinned."""
         if self.mode_choice != "auto":
             wanted, cause, postpone = self.mode_choice, "pinned", False
-        if postpone and not self.postponing:
+        if postpone and not self.router.postponing:
             log.warning("still behind in red2 mode; learning is put off")
-        self.postponing = postpone
+        self.router.postponing = postpone
         if wanted != self.pipeline.learner.mode:
             log.info("mode %s: %s", wanted, cause)
-            self.feed(events.ModeSet(time.time(), wanted, cause))
+            self.router.feed(events.ModeSet(time.time(), wanted, cause))
 
     def _run(self) -> Outcome:
         outcome = self.pipeline.flush()
@@ -270,11 +205,11 @@ class Engine:
         decoded = self.decoder.decode(topic, message.payload, message.retain, message.arrived)
         if decoded.readings:
             start = self.pipeline.next_seq - self._flushed_seq
-            self.read(decoded.readings, message.arrived)
+            self.router.read(decoded.readings, message.arrived)
             if decoded.is_array:
                 self._arrays.append((start, self.pipeline.next_seq - self._flushed_seq))
         if decoded.labels:
-            self.label(decoded.labels, message.arrived, stale=message.retain)
+            self.router.label(decoded.labels, message.arrived, stale=message.retain)
         if decoded.ignored:
             totals["ignored"] += 1
         if decoded.bad_clocks:
@@ -291,23 +226,9 @@ class Engine:
                 self._totals["sessions_lost"] += 1
                 log.warning("the broker lost this agent's session, and what was queued in it")
         ledger.filters = list(self.decoder.filters)
-        self.feed(events.Connected(session.arrived))
+        self.router.feed(events.Connected(session.arrived))
         self._wording = Wording(self.config)
         self._notices += self.pipeline.monitor.retained()
-
-    def _teach(self, lessons: list[Lesson], now: float) -> None:
-        store = self.store
-        if not lessons:
-            return
-        if not (self.postponing or self.recorder.ledger.paused):
-            self.feed(events.Taught(now, lessons))
-            return
-        self._matcher.released += [lesson.row.seq for lesson in lessons]
-        self.recorder.dirty = True
-        if store.database.failure:
-            self._totals["labels_lost"] += len(lessons)
-        else:
-            store.shelf.add(lessons)
 
     def _note_decoder_state(self) -> None:
         if (state := self.decoder.changes()) is not None:
@@ -323,7 +244,7 @@ class Engine:
         if ledger.pinned and ledger.pinned[0] != config.model.mode:
             ledger.pinned, self.recorder.dirty = None, True
         if force or settings != self.pipeline.settings:
-            self.feed(events.Configured(time.time(), settings))
+            self.router.feed(events.Configured(time.time(), settings))
 
 
 def _pipeline_settings(config: Config) -> PipelineSettings:

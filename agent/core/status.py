@@ -70,7 +70,7 @@ def _why_not_learning(engine: Engine) -> str | None:
     strays = totals["labels_early"] + totals["labels_unmatched"] + totals["ranges_empty"]
     if engine.recorder.ledger.paused:
         return "learning is paused; `redpso learning resume` goes on"
-    if engine.postponing:
+    if engine.router.postponing:
         return "the CPU is short; labels wait on disk and are learned later"
     if len(learner.classes) > 1:
         return None

@@ -215,7 +215,7 @@ class Runner:
         if mode != engine.pipeline.learner.mode:
             likely = self._causes.likely(load)
             self._cause = f"behind; likely cause: {likely}" if mode == "red2" else "caught up"
-        elif postpone == engine.postponing:
+        elif postpone == engine.router.postponing:
             return
         async with self._turn:
             await self._work(partial(engine.set_mode, mode, self._cause, postpone=postpone))

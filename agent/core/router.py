@@ -1,0 +1,106 @@
+"""Takes readings and labels through the store to the pipeline, and journals what it is fed."""
+
+from collections import deque
+from collections.abc import Sequence
+
+from redpso.agent.core import events
+from redpso.agent.core.events import Event
+from redpso.agent.core.ledger import content_of
+from redpso.agent.core.pipeline import Pipeline
+from redpso.agent.core.recorder import Recorder
+from redpso.sensors.records import IdLabel, RangeLabel, Reading
+from redpso.state.database import UnavailableError
+from redpso.state.records import Lesson
+from redpso.state.shelf import SLICE
+from redpso.state.store import Store
+
+PARKED_LABELS_MAX = 50_000
+
+
+class Router:
+    def __init__(self, pipeline: Pipeline, store: Store, recorder: Recorder) -> None:
+        self.postponing = False  # Learning is put off while the CPU is short.
+        self._pipeline, self._store, self._recorder = pipeline, store, recorder
+        self._totals, self._matcher = store.totals, store.matcher
+        self._parked: deque[IdLabel | RangeLabel] = deque()  # They wait for a failed disk.
+
+    def read(self, readings: list[Reading], now: float, *, history: bool = False) -> None:
+        """Predict the readings that are not duplicates."""
+        is_duplicate, seq = self._matcher.ids.is_duplicate, self._pipeline.next_seq
+        fresh = [
+            reading
+            for reading in readings
+            if reading.id is None
+            or not is_duplicate(reading.source, reading.id, content_of(reading), seq)
+        ]
+        self._totals["readings"] += len(fresh)
+        if len(fresh) < len(readings):
+            self._totals["duplicates"] += len(readings) - len(fresh)
+            self.feed(events.Repeated(now, sorted({reading.source for reading in readings})))
+        if any(reading.label is not None for reading in fresh):
+            for reading in fresh:  # Each is learned before the next is predicted.
+                self.feed(events.Arrived(now, [reading], history))
+        elif fresh:
+            self.feed(events.Arrived(now, fresh, history))
+
+    def label(self, labels: Sequence[IdLabel | RangeLabel], now: float, stale: bool = False) -> int:
+        """Teach the rows that `labels` name, and return how many there were."""
+        lessons = []
+        for label in labels:
+            try:
+                if isinstance(label, RangeLabel):
+                    span = label.source, label.start, label.end
+                    lessons += self._matcher.label_range(*span, label.label)
+                elif lesson := self._matcher.label_id(label.source, label.id, label.label, stale):
+                    self._store.upkeep.note_fault(lesson)
+                    lessons.append(lesson)
+            except UnavailableError:
+                if len(self._parked) < PARKED_LABELS_MAX:
+                    self._parked.append(label)
+                else:
+                    self._totals["labels_lost"] += 1
+        self._teach(lessons, now)
+        return len(lessons)
+
+    def feed(self, event: Event) -> None:
+        """Pass `event` to the pipeline and the journal, and hold the rows that it makes."""
+        rows = self._pipeline.feed(event)
+        self._recorder.events.append(event)
+        self._recorder.dirty = True
+        if rows:
+            hold = self._matcher.hold
+            if lessons := [lesson for row, label in rows if (lesson := hold(row, label))]:
+                self._teach(lessons, event.now)
+
+    def catch_up(self, now: float) -> bool:
+        """Do one slice of the work that can wait, and return whether there is more."""
+        store = self._store
+        try:
+            lessons, more = store.upkeep.step(store.journal.end - store.journal.start)
+            self._teach(lessons, now)
+            if store.shelf.count and self._is_learning:
+                self.feed(events.Taught(now, store.shelf.take()))
+                more = True
+        except UnavailableError:
+            return False
+        parked = [self._parked.popleft() for _ in range(min(len(self._parked), SLICE))]
+        self.label(parked, now)
+        return more or bool(parked)
+
+    @property
+    def _is_learning(self) -> bool:
+        return not (self.postponing or self._recorder.ledger.paused)
+
+    def _teach(self, lessons: list[Lesson], now: float) -> None:
+        store = self._store
+        if not lessons:
+            return
+        if self._is_learning:
+            self.feed(events.Taught(now, lessons))
+            return
+        self._matcher.released += [lesson.row.seq for lesson in lessons]
+        self._recorder.dirty = True
+        if store.database.failure:
+            self._totals["labels_lost"] += len(lessons)
+        else:
+            store.shelf.add(lessons)
