@@ -101,7 +101,11 @@ class Ensemble:
                 _vote(voter, batch, count)
         self._decider(batch)(count)
         if count < SHORT_STEPS:
-            calls = [intake, *(voter(batch) for voter in voters), self._decider(batch)]
+            calls: list[partial[Any]] = [
+                intake,
+                *(voter(batch) for voter in voters),
+                self._decider(batch),
+            ]
             self._ready = [undispatched(call) for call in calls]
 
     def _voters(self, *, shared: bool) -> list[Voter]:

@@ -2,16 +2,27 @@
 
 import math
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from redpso.model import grove, swarm
-from redpso.model.arrays import Doubles, Ints, Plain, dump, load, require, whole, within
+from redpso.model.arrays import (
+    Doubles,
+    Floats,
+    Ints,
+    Plain,
+    Records,
+    dump,
+    load,
+    require,
+    whole,
+    within,
+)
 from redpso.model.batch import STEP, TEACH, Batch
-from redpso.model.memory import FLOOR, Memory
+from redpso.model.memory import Memory
 from redpso.model.replicator import FIRST_LAYER_WEIGHTS, replicate, reweigh
+from redpso.model.scaling import FLOOR
 from redpso.model.steps import BlockReport
 from redpso.model.swarm import Particle, round_share, sample
 from redpso.model.trees import Rules, new_work, run_trees
@@ -55,9 +66,11 @@ class Forest:
         """Return a call that runs layers `first` to `last` over a number of the batch's steps."""
         return self._runner(first, last, batch.steps, batch.rows, batch.votes)
 
-    def _runner(self, first: int, last: int, *batch: NDArray[Any]) -> partial[None]:
+    def _runner(
+        self, first: int, last: int, steps: Records, rows: Floats, votes: Floats
+    ) -> partial[None]:
         scratch = (self.memory.kept.scale[FLOOR], self._work[first])
-        return partial(run_trees, self.trees, first, last, self.rules, *batch, *scratch)
+        return partial(run_trees, self.trees, first, last, self.rules, steps, rows, votes, *scratch)
 
     def set_reduced(self, reduced: bool) -> None:
         self.reduced = reduced

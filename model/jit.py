@@ -64,5 +64,5 @@ def undispatched(call: partial[Any]) -> partial[Any]:
     Only for a kernel that is always given the same types, and has been called with them.
     """
     dispatcher: Any = call.func
-    signatures = getattr(dispatcher, "signatures", ())
+    signatures: Any = getattr(dispatcher, "signatures", ())
     return partial(dispatcher.compile(signatures[0]), *call.args) if len(signatures) == 1 else call

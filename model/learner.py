@@ -24,7 +24,7 @@ from redpso.model.batch import (
 )
 from redpso.model.ensemble import Ensemble
 from redpso.model.hybrid import Hybrid
-from redpso.model.memory import COUNTER
+from redpso.model.scaling import COUNTER
 from redpso.model.schema import Schema
 from redpso.model.steps import Answers, BlockReport, Steps
 from redpso.model.table import Plan, Table
@@ -45,12 +45,21 @@ def _hash(source: str) -> int:
     return zlib.crc32(source.encode(errors="replace"))
 
 
+def _blank(raw: Doubles) -> NDArray[np.bool_]:
+    blank: Any = np.isnan(raw[:, :1]).all(axis=1)
+    if blank.any():
+        blank[blank] = np.isnan(raw[blank]).all(axis=1)
+    return np.asarray(blank)
+
+
 class Learner:
     """Predicts and learns in runs of steps. Where the runs are cut changes no result.
 
     `memory_mb` limits the trees; all else has a fixed size for given features and classes.
     With more `threads`, the layers and members of a long run work side by side.
     """
+
+    _labels: int
 
     def __init__(
         self,
@@ -109,7 +118,8 @@ class Learner:
             if label is None:
                 asked.append(len(heads))
                 heads.append(pack_step(ASK, 0, _hash(source), 0, b""))
-                rows.append(row or schema.pack(fields))
+                rows.append(row := row or schema.pack(fields))
+                self._blind.append(row == schema.blank)
             else:
                 number = schema.class_numbers.get(label)
                 if number is None or row is None:
@@ -198,6 +208,7 @@ class Learner:
             plan.write(steps, start, _hash(source))
             self._run_batch(end - start, *plan.count(start, end))
             self._tickets += plan.take_tickets(steps, start)
+            self._blind += _blank(self._batch.raw[: end - start])[steps["role"] == ASK].tolist()
             start = end
             if progress:
                 done = len(step_rows) * end // len(plan.rows)
@@ -208,11 +219,12 @@ class Learner:
     def _begin(self) -> None:
         self._heads: list[bytes] = []  # The next batch's steps, packed, and their rows.
         self._rows: list[bytes] = []
-        self._labels: int = 0  # Among them.
+        self._labels = 0  # Among them.
         self._labels_max = self._ensemble.next_review - self._ensemble.learned
         self._asked: list[int] = []  # The batch's steps whose answers are wanted.
         self._tickets: list[bytes] = []
         self._probabilities: list[Doubles] = []
+        self._blind: list[bool] = []
         self._reports: list[BlockReport] = []
 
     def _grow(self, columns: int, classes: int) -> None:
@@ -238,7 +250,7 @@ class Learner:
         if len(parts) == 1 and parts[0].shape[1] == len(classes) > 0:  # As nearly always.
             answers: list[str | None] = [classes[ticket[ANSWER_AT]] for ticket in tickets]
             known = [len(classes)] * len(tickets)
-            return Answers(answers, parts[0], classes, known, tickets, self._reports)
+            return Answers(answers, parts[0], classes, known, tickets, self._reports, self._blind)
         known = (
             np.repeat([part.shape[1] for part in parts], [len(part) for part in parts]).tolist()
             if parts
@@ -249,7 +261,7 @@ class Learner:
         unanswered = bisect_right(known, 0)
         labels: list[str | None] = [None] * unanswered
         labels += [classes[ticket[ANSWER_AT]] for ticket in tickets[unanswered:]]
-        return Answers(labels, probabilities, classes, known, tickets, self._reports)
+        return Answers(labels, probabilities, classes, known, tickets, self._reports, self._blind)
 
     def describe(self) -> Plain:
         """Return what the model now looks like, as data for JSON."""

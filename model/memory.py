@@ -1,4 +1,4 @@
-"""The labelled rows that are kept, and the scale of each column that they show.
+"""The labelled rows that are kept.
 
 Rows lie oldest first. The window of recent rows follows the archive: a class-balanced sample of
 the rows that have left the window, so that a rare class is never lost.
@@ -21,8 +21,9 @@ from redpso.model.arrays import (
     within,
 )
 from redpso.model.batch import ECHO, TEACH, Batch
-from redpso.model.jit import kernel_in_place, kernel_part
-from redpso.model.maths import ONE, TINY, ZERO, f32, log
+from redpso.model.jit import kernel_in_place
+from redpso.model.maths import f32
+from redpso.model.scaling import COUNTER, SCALE_ROWS, adjust, scale_row
 from redpso.model.schema import CLASSES_MAX, MAGNITUDE_MAX
 from redpso.model.variants import BLOCK_ROWS
 
@@ -37,34 +38,22 @@ RARE_SHARE = 0.1
 RUNS_BELOW = 0.7
 BALANCED_ROWS = 2_048
 SCALE_SAMPLE_ROWS = 256
-SCALED_MAX = f32(100)
+
 
 TAG = np.dtype([("label", "u1"), ("echo", "u1"), ("source", "<u2")])
-CENTRE, SPREAD, BEND, GAIN, STRETCH, COUNTER, FLOOR = range(7)  # The rows of `scale`.
 
 
 class Rows(NamedTuple):
     values: Floats  # [rows, columns]; NaN is missing
     scaled: Floats  # [rows, columns]
     tags: Records  # TAG[rows]
-    scale: Floats  # [7, columns]
-
-
-@kernel_part
-def _scale_row(scale: Floats, values: Floats, scaled: Floats) -> None:
-    """Scale by asinh, which leaves the middle nearly straight and pulls long tails in."""
-    centre, gain, stretch = scale[CENTRE], scale[GAIN], scale[STRETCH]
-    for column in range(len(values)):
-        z = (values[column] - centre[column]) * gain[column]
-        size = min(abs(z), SCALED_MAX)
-        size = stretch[column] * log(size + np.sqrt(size * size + ONE))
-        scaled[column] = size if z > 0 else -size if z < 0 else ZERO
+    scale: Floats  # [SCALE_ROWS, columns]
 
 
 @kernel_in_place
 def rescale(kept: Rows, count: int) -> None:
     for row in range(count):
-        _scale_row(kept.scale, kept.values[row], kept.scaled[row])
+        scale_row(kept.scale, kept.values[row], kept.scaled[row])
 
 
 @kernel_in_place
@@ -75,7 +64,7 @@ def take_in(kept: Rows, batch: Batch, count: int, steps: int) -> int:
         step, raw, row, scaled = batch.steps[at], batch.raw[at], batch.rows[at], batch.scaled[at]
         for column in range(len(row)):
             row[column] = raw[column] if abs(raw[column]) <= MAGNITUDE_MAX else np.nan
-        _scale_row(kept.scale, row, scaled)
+        scale_row(kept.scale, row, scaled)
         step.remembered = count
         step.repeats = 0
         if step.role >= TEACH:
@@ -110,28 +99,6 @@ def count_moves(kept: Rows, first: int, count: int, latest: Ints, moves: Floats)
         latest[source] = row
 
 
-@kernel_in_place
-def summarise(sample: Floats, measured: Floats) -> None:
-    """Put each sorted column's centre, spread and bend in `measured` [3, columns]."""
-    for column in range(len(sample)):
-        values, present = sample[column], sample.shape[1]
-        while present and np.isnan(values[present - 1]):
-            present -= 1
-        if not present:
-            continue
-        trim = (present + 42) // 50
-        if values[trim] == values[present - 1 - trim]:
-            trim = 0  # Nearly constant: its extremes are all that there is to see.
-        low, high, median = values[trim], values[present - 1 - trim], values[present // 2]
-        distance = ZERO
-        for at in range(present):
-            distance += abs(min(max(values[at], low), high) - median)
-        spread = max(distance / present, (high - low) / 20)
-        tail = max(high - median, median - low) / (spread + TINY)  # 2 if uniform, 2.6 if normal.
-        measured[CENTRE, column], measured[SPREAD, column] = median, spread
-        measured[BEND, column] = min(max(tail - 2, 0.2), 1.5)
-
-
 class Memory:
     def __init__(self, *, long: bool, archive: bool) -> None:
         self._archive_rows = ARCHIVE_ROWS if archive else 0
@@ -146,7 +113,7 @@ class Memory:
             np.zeros((0, 0), np.float32),
             np.zeros((0, 0), np.float32),
             np.zeros(1, TAG),
-            np.zeros((7, 0), np.float32),
+            np.zeros((SCALE_ROWS, 0), np.float32),
         )
         # Of the settled rows, echoes aside: each class's, and a list in which all count the same.
         self.by_class: dict[int, Ints] = {}
@@ -167,7 +134,7 @@ class Memory:
         values[:count] = resized(kept.values[:count], (count, columns), np.nan)
         scaled[:count] = resized(kept.scaled[:count], (count, columns))
         tags = np.resize(kept.tags.view(np.uint32), rows).view(TAG)
-        self.kept = Rows(values, scaled, tags, resized(kept.scale, (7, columns)))
+        self.kept = Rows(values, scaled, tags, resized(kept.scale, (SCALE_ROWS, columns)))
         self.moves = resized(self.moves, (2, columns))
 
     def _window_rows(self, columns: int) -> int:
@@ -224,36 +191,21 @@ class Memory:
         self.count += self.archived - leaving
 
     def _measure(self, rng: np.random.Generator) -> None:
-        """Move each column's centre and spread toward those of a sample without its extremes."""
-        scale = self.kept.scale
         rows = np.arange(self.count)
         if self.count > SCALE_SAMPLE_ROWS:
             rows = rng.integers(self.count, size=SCALE_SAMPLE_ROWS)
-            rows[:64] = self.balanced[rng.integers(len(self.balanced), size=64)]
-        sample = np.ascontiguousarray(self.kept.values[rows].T)
-        sample.sort()  # NaN goes last.
-        _, spread, _ = measured = np.zeros((3, len(sample)), np.float32)
-        summarise(sample, measured)
-        # A sample is noisy, so a settled scale moves slowly, unless it is plainly out of date.
-        settled = (self.count > BLOCK_ROWS) & (spread < 4 * scale[SPREAD])
-        settled &= scale[SPREAD] < 100 * spread
-        pace = np.where(spread > 1e-30, np.where(settled, 0.2, 1.0), 0.0)
-        scale[:GAIN] = (1 - pace) * scale[:GAIN] + pace * measured
-        usable = (scale[SPREAD] > 0) & (scale[COUNTER] == 0)
-        scale[GAIN] = usable * scale[BEND] / np.maximum(scale[SPREAD], 1e-30)
-        if not self._long:  # The least variance that naive Bayes assumes; a flag is no Gaussian.
-            flags = ((sample == 0) | (sample == 1) | np.isnan(sample)).all(axis=1)
-            scale[FLOOR] = np.where(flags, 0.1, (0.02 * scale[SPREAD]) ** 2)
-        scale[STRETCH] = 1 / np.arcsinh(np.maximum(scale[BEND], 0.2))
+            part = len(rows) // 4  # A column may vary in a rare class alone.
+            rows[:part] = self.balanced[rng.integers(len(self.balanced), size=part)]
+        sample = self.kept.values[rows]
+        adjust(self.kept.scale, sample, gently=self.count > BLOCK_ROWS, floors=not self._long)
 
     def _index(self) -> None:
         tags = self.kept.tags[: self.settled]
         rows = np.flatnonzero(tags["echo"] == 0)
         self.by_class = _group(rows, tags["label"][rows])
         labels = tags["label"][rows[tags["source"][rows].argsort(kind="stable")]]
-        by_chance = len(rows) - sum(len(own) ** 2 for own in self.by_class.values()) / max(
-            len(rows), 1
-        )
+        alike = sum(len(own) ** 2 for own in self.by_class.values())
+        by_chance = len(rows) - alike / max(len(rows), 1)
         self.in_runs = bool(np.count_nonzero(labels[1:] != labels[:-1]) <= RUNS_BELOW * by_chance)
         self.dormant = np.array(list(filter(self._is_dormant, self.by_class)), np.int64)
         each = np.arange(BALANCED_ROWS // max(len(self.by_class), 1))
@@ -306,6 +258,7 @@ class Memory:
         within(self.frequencies, 0, 1e12, "a class's frequency")
         within(self.labels, 0, classes - 1, "a remembered label")
         self._index()
+        require(bool(self.by_class) == bool(classes), "no row is remembered")
         rescale(self.kept, count)
 
 

@@ -7,7 +7,8 @@ import numpy as np
 from redpso.model.arrays import Floats, Ints
 from redpso.model.jit import kernel_in_place, kernel_part
 from redpso.model.maths import ONE, TINY, ZERO, clear, f32, largest, pick, total
-from redpso.model.memory import COUNTER, SPREAD, Rows
+from redpso.model.memory import Rows
+from redpso.model.scaling import COUNTER, SPREAD
 from redpso.model.trees import DEPTH_MAX, Trees, plogp, split_leaf
 
 BINS = 16

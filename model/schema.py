@@ -47,6 +47,7 @@ class Schema:
         self.set_aside: set[str] = set()  # Fields that take no more categories.
         self.overflow = {"columns": 0, "classes": 0}
         self._seen_once: dict[str, set[str]] = {}
+        self.blank = b""  # A packed row in which everything is missing.
         self._row = struct.Struct("")
         self._getter: Callable[[Fields], Sequence[Any]] | None = None
 
@@ -125,6 +126,7 @@ class Schema:
         else:
             self.categories.setdefault(name, {})[category] = column
         self._row = struct.Struct(f"{column + 1}d")
+        self.blank += struct.pack("d", math.nan)
         plain = column > 0 and not self.categories  # itemgetter gives no tuple for one name.
         self._getter = itemgetter(*self.numbers) if plain else None
 

@@ -66,3 +66,4 @@ class Answers:
     classes_known: list[int]  # How long a prefix of `classes` had been learned at that step.
     tickets: list[bytes]
     blocks: list[BlockReport]
+    blind: list[bool]  # Whether the row had no value in any field that had been learned.
