@@ -9,7 +9,7 @@ import msgspec
 from redpso.sensors.formats import profile_for, unpacker_for
 from redpso.sensors.formats.sparkplug import Birth, Sparkplug
 from redpso.sensors.inputs import Input
-from redpso.sensors.labels import LabelReader
+from redpso.sensors.labels import Classes, LabelReader
 from redpso.sensors.names import matcher
 from redpso.sensors.notes import Notes
 from redpso.sensors.records import Decoded
@@ -46,12 +46,14 @@ class Decoder:
         self._limits = limits
         self._notes = Notes()
         self._sparkplug = Sparkplug(limits)
+        classes = Classes(labels, self._notes)
         self._inputs = [
             Input(
                 settings,
                 profile_for(settings.format, profiles),
                 unpacker_for(settings, self._sparkplug, limits.items),
                 labels,
+                classes,
                 limits,
                 timezone,
                 self._notes,
@@ -60,8 +62,9 @@ class Decoder:
             for settings in inputs
         ]
         source = labels.source or _only_source(inputs)
-        self._labels = LabelReader(labels, source, limits, timezone)
-        self._states = StateReader(labels, source, limits, timezone)
+        source_fields = [each.source_field for each in inputs if each.source_field]
+        self._labels = LabelReader(labels, classes, source, source_fields, limits, timezone)
+        self._states = StateReader(labels, classes, source, limits, timezone)
         self._state_topic = labels.state_topic
         self._label_pattern = TopicPattern(labels.topic) if labels.topic else None
         self._state_pattern = TopicPattern(labels.state_topic) if labels.state_topic else None

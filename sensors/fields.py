@@ -6,18 +6,21 @@ from typing import Any
 
 from msgspec import Struct
 
-from redpso.sensors.names import is_bookkeeping, matcher
+from redpso.sensors.names import is_bookkeeping, is_own_time, matcher, suggests_time
 from redpso.sensors.notes import Notes
 from redpso.sensors.paths import Item, find
 from redpso.sensors.records import Burst, Decoded, Fields
 from redpso.sensors.settings import InputSettings, LimitSettings, Profile
-from redpso.sensors.values import LARGEST, LONGEST_TEXT, to_value
+from redpso.sensors.times import AHEAD_S, EARLIEST, is_epoch
+from redpso.sensors.values import LARGEST, LONGEST_TEXT, parse_value, split_unit, to_value
 
 Pairs = Iterable[tuple[object, Any]]
 
 SHORTEST_BURST = 64
 _LOWEST = -LARGEST
 _NAMES_PER_FIELD = 4  # Containers and ignored values have names too.
+_LIVE_S = 3600.0  # A number this near to the present is an epoch, whatever its name.
+_FAST_CLOCK_S = 366 * AHEAD_S
 _DATE = re.compile(r"\d{4}-\d\d-\d\d(?:$|[T ]\d)")
 _DECIMAL_COMMA = re.compile(r"-?\d+,\d+")
 
@@ -29,6 +32,9 @@ class _Rule(Struct, gc=False):
     may_nest: bool  # Fields inside it may be wanted.
     valid: tuple[float, float] | None
     is_burst: bool | None  # None: its length decides.
+    may_be_time: bool
+    is_own_time: bool
+    unit: str | None = None  # The first that came with its numbers.
 
 
 class FieldPicker:
@@ -40,6 +46,8 @@ class FieldPicker:
         limits: LimitSettings,
         notes: Notes,
     ) -> None:
+        self.own_time: object = None  # Of the last values picked, if one had a usual name.
+        self.other_time: str | None = None  # The name of any other time among them.
         self._settings = settings
         self._label_field = label_field
         self._limits = limits
@@ -57,6 +65,7 @@ class FieldPicker:
 
     def pick(self, values: Item, prefix: str, decoded: Decoded, now: float) -> Fields:
         """Return the fields in `values`, which is used up."""
+        self.own_time = self.other_time = None
         if not prefix and self._unchanged.issuperset(values):
             for name, value in values.items():  # Most readings are plain numbers, and need no copy.
                 if not (type(value) is float and value < LARGEST and value > _LOWEST):
@@ -83,7 +92,13 @@ class FieldPicker:
         rules, most = self._rules, self._limits.fields
         for key, value in pairs:
             path = f"{prefix}{key}"
-            rule = rules.get(path) or self._rule_for(path, decoded)
+            rule = rules.get(path) or self._rule_for(path, value, decoded, now)
+            if rule.may_be_time and _is_time(value, now):  # It would teach the model the date.
+                if not rule.is_own_time:
+                    self.other_time = path
+                elif self.own_time is None:
+                    self.own_time = value
+                continue
             kind = type(value)
             if (kind is float or kind is int) and rule.valid is None:
                 if rule.name is not None:
@@ -95,18 +110,24 @@ class FieldPicker:
                     inner = value.items() if kind is dict else enumerate(value)
                     self._flatten(inner, path + ".", depth + 1, fields, decoded, now)
             elif rule.name is not None:
-                self._store(rule.name, rule.valid, value, fields, now)
+                self._store(rule.name, rule, value, fields, now)
             if len(fields) > most:
                 raise ValueError(f"it has more than {most} fields (limits.fields)")
 
-    def _store(
-        self, name: str, valid: tuple[float, float] | None, raw: object, fields: Fields, now: float
-    ) -> None:
-        value = to_value(raw, self._settings.decimal)
+    def _store(self, name: str, rule: _Rule, raw: object, fields: Fields, now: float) -> None:
+        value, valid = to_value(raw, self._settings.decimal), rule.valid
         if type(value) is str:
             if _DATE.match(value) or name.lower() == "date":
                 return  # As a category it would teach the model the date.
-            if _DECIMAL_COMMA.fullmatch(value):
+            number, unit = split_unit(value)
+            if unit and type(measured := parse_value(number, self._settings.decimal)) is float:
+                rule.unit = rule.unit or unit
+                if unit == rule.unit:
+                    value = measured
+                else:
+                    advice = f"{name!r} came in {rule.unit!r}, so {value!r} is taken as text."
+                    self._notes.add("unit", advice, now)
+            elif _DECIMAL_COMMA.fullmatch(number):
                 advice = f'{name!r} is {value!r}, taken as missing. Set decimal = "," if it is one.'
                 self._notes.add("decimal", advice, now)
                 value = None
@@ -140,7 +161,7 @@ class FieldPicker:
                 fields[f"{name}.{feature}"] = value
             decoded.bursts.append(Burst(len(decoded.readings), name, axis, rate_hz))
 
-    def _rule_for(self, path: str, decoded: Decoded) -> _Rule:
+    def _rule_for(self, path: str, first: object, decoded: Decoded, now: float) -> _Rule:
         if decoded is not self._message:
             self._message, self._new_names = decoded, 0
         self._new_names += 1
@@ -161,16 +182,28 @@ class FieldPicker:
             or not (any(map(self._housekeeping, (path, *parents))) or is_bookkeeping(path))
         )
         asked_inside = any(n.startswith(path + ".") for n in (*settings.fields, *settings.rename))
+        looks_timed = suggests_time(path) or _is_time(first, now, within_s=_LIVE_S)
         rule = self._rules[path] = _Rule(
             name=name if wanted and not refused else None,
             may_nest=not refused and (asked_inside or not self._housekeeping(path)),
             valid=settings.valid.get(name) or settings.valid.get(path),
             is_burst=self._burst and bool(self._burst(path) or self._burst(name)),
+            may_be_time=looks_timed and not (asked_for or refused),
+            is_own_time=is_own_time(path),
         )
-        special = path in self._beside or path == settings.rate_field or rule.valid
+        special = path in self._beside or path == settings.rate_field or rule.valid or looks_timed
         if rule.name == path and not special and len(self._unchanged) < self._limits.fields:
             self._unchanged.add(path)
         return rule
+
+
+def _is_time(raw: object, now: float, within_s: float | None = None) -> bool:
+    """Tell whether `raw` is a date as text, or an epoch: any believable one, or one `within_s`."""
+    if type(raw) is str and _DATE.match(raw):
+        return True
+    span = (now - within_s, now + within_s) if within_s else (EARLIEST, now + _FAST_CLOCK_S)
+    number = to_value(raw)
+    return type(number) is float and is_epoch(number, *span)
 
 
 def _is_burst(rule: _Rule, values: list[Any]) -> bool:

@@ -4,22 +4,26 @@ from datetime import tzinfo
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from redpso.sensors.clock import USUAL_NAMES, DeviceClock
 from redpso.sensors.fields import FieldPicker
 from redpso.sensors.formats import Unpack
 from redpso.sensors.formats.documents import unpack_json
 from redpso.sensors.formats.sparkplug import Death
-from redpso.sensors.labels import class_of
+from redpso.sensors.labels import Classes
 from redpso.sensors.names import matcher
 from redpso.sensors.notes import Notes
 from redpso.sensors.paths import Item, find
 from redpso.sensors.records import Decoded, Fields, Reading
 from redpso.sensors.settings import InputSettings, LabelSettings, LimitSettings, Profile
 from redpso.sensors.topics import DEFAULT_SOURCE, TopicPattern
-from redpso.sensors.values import canonical, to_value
+from redpso.sensors.values import canonical, is_prose, to_value
 
 _DEPARTED = "the device has left, so its held values are dropped"
+_UNIT_KEYS = ("unit", "units", "uom")
+_BARE_KEYS = {"value", *_UNIT_KEYS}
+_LABEL_ADVICE = 'Readings carry a "label". To learn from it, set field = "label" in [labels].'
 _NO_FIELDS = "it holds only housekeeping, or fields that were not chosen"
 
 
@@ -42,6 +46,7 @@ class Input:
         profile: Profile,
         unpack: Unpack,
         labels: LabelSettings,
+        classes: Classes,
         limits: LimitSettings,
         zone: tzinfo,
         notes: Notes,
@@ -52,12 +57,15 @@ class Input:
         self._profile = profile
         self._unpack = unpack
         self._labels = labels
+        self._classes = classes
+        is_decided = matcher((*settings.fields, *settings.ignore, *settings.rename))
+        self._overlooks_label = not (labels.field or is_decided("label"))
         self._limits = limits
         self._notes = notes
         self._has_one_channel = is_alone and not self.pattern.has_wildcard
         self._topic_names_value = self.pattern.has_wildcard or bool(settings.name)
         self._clock = DeviceClock(zone, settings.time_format)
-        self._picker = FieldPicker(settings, profile, labels.field, limits, notes)
+        self._picker = FieldPicker(_naming_value(settings), profile, labels.field, limits, notes)
         self._is_data = matcher(profile.topics or ("*",))
         self._is_noise = matcher(profile.ignore_topics)
         self._is_keyed = matcher(profile.keyed_topics)
@@ -91,7 +99,7 @@ class Input:
             return self._cleared(origin, now)
         body: Any = self._unpack(origin.topic, payload, now)
         if type(body) is dict:
-            if len(body) == 1 and "value" in body and self._topic_names_value:
+            if self._topic_names_value and "value" in body and body.keys() <= _BARE_KEYS:
                 return self._bare(origin, body["value"], now)
             if origin.is_keyed:
                 return self._keyed(origin, body, now)
@@ -138,7 +146,7 @@ class Input:
         if not self._is_flat:
             device = device or self._device(item)
             values, prefix = self._values(item)
-            label = self._label(item, values)
+            label = self._label(item, values, now)
         if device is None:
             source, channel = origin.source or DEFAULT_SOURCE, origin.channel
         elif self._is_wanted(device):
@@ -160,11 +168,20 @@ class Input:
         elif "id" in item and self._labels.topic and self._is_flat and not self._profile.ignore:
             advice = f'{self._settings.topic} has an "id". Set id = "id" to label readings by it.'
             self._notes.add("id", advice, now)
+        if "label" in values and self._overlooks_label:
+            self._notes.add("label", _LABEL_ADVICE, now)
 
         fields = self._picker.pick(values, prefix, decoded, now)
         if not fields and reading_id is None and self._skips_empty:
             decoded.ignored = _NO_FIELDS
             return
+        if stamp is None and not self._time_paths:
+            stamp = self._picker.own_time
+            if stamp is None and (name := self._picker.other_time):
+                advice = (
+                    f'{source!r} is timed by arrival. To use its {name!r}, set time = "{name}".'
+                )
+                self._notes.add("time", advice, now)
         time = None
         if stamp is not None:
             try:
@@ -202,7 +219,7 @@ class Input:
                 return values, f"{name}." if name else ""
         raise ValueError(self._profile.missing_values or f"no {self._profile.values[0]}")
 
-    def _label(self, item: Item, values: Item) -> str | None:
+    def _label(self, item: Item, values: Item, now: float) -> str | None:
         if not (key := self._labels.field):
             return None
         raw = find(values, key, remove=True)
@@ -214,7 +231,7 @@ class Input:
         value = to_value(raw, self._settings.decimal)
         if value is None:
             return None
-        return class_of(value if self._labels.thresholds else raw, self._labels)
+        return self._classes.of(value if self._labels.thresholds else raw, now)
 
     def _stamp(self, item: Item) -> object:
         if not self._time_paths:
@@ -257,8 +274,8 @@ class Input:
 
     def _check_bare(self, origin: Origin, value: object) -> None:
         """Refuse stray text on a topic of objects, which would otherwise pass for a value."""
-        is_prose = type(value) is str and " " in value and self._settings.format == "json"
-        if not self._takes_bare(origin) or (is_prose and not self._settings.name):
+        is_stray = is_prose(value) and self._settings.format == "json" and not self._settings.name
+        if is_stray or not self._takes_bare(origin):
             raise ValueError(f"{value!r:.40} is no object; for bare values, set the input's name")
         origin.objects_lead -= 1
 
@@ -287,6 +304,14 @@ class Input:
         if str(state).lower() not in ("offline", "false"):
             return Decoded(ignored="it only says that the device is there")
         return _departure(origin, origin.path.rpartition("/")[0])
+
+
+def _naming_value(settings: InputSettings) -> InputSettings:
+    """Let the input's `name` also name the `value` of an object, which may bring a time."""
+    if not (name := settings.name):
+        return settings
+    rename = {"value": settings.rename.get(name, name), **settings.rename}
+    return replace(settings, rename=rename, ignore=(*settings.ignore, *_UNIT_KEYS))
 
 
 def _departure(origin: Origin, channel: str) -> Decoded:

@@ -1,16 +1,18 @@
-"""Label messages: by id and by time range."""
+"""Labels: the class that one stands for, and messages by id and by time range."""
 
 from datetime import tzinfo
 from typing import Any
 
 from redpso.sensors.formats.documents import unpack_json, unpack_msgpack
+from redpso.sensors.notes import Notes
 from redpso.sensors.paths import Item, find
 from redpso.sensors.records import Decoded, IdLabel, RangeLabel
 from redpso.sensors.settings import LabelSettings, LimitSettings
 from redpso.sensors.times import parse_range
-from redpso.sensors.values import canonical, classify, to_value
+from redpso.sensors.values import NO_ANSWER, canonical, classify, to_value
 
-_MOST_CACHED = 1000
+_SWITCH = {"on": "1", "true": "1", "1": "1", "off": "0", "false": "0", "0": "0"}
+_MOST_REMEMBERED = 1000
 
 
 def class_of(raw: object, settings: LabelSettings) -> str:
@@ -22,19 +24,56 @@ def class_of(raw: object, settings: LabelSettings) -> str:
         if raw not in (settings.classes or ("low", "high")):
             raise ValueError(f"the label {raw!r:.40} is neither a number nor one of the classes")
     name = canonical(raw.strip() if isinstance(raw, str) else raw, "label")
-    return settings.rename.get(name, name)
+    if name in settings.rename:
+        return settings.rename[name]
+    if name.lower() in NO_ANSWER:
+        raise ValueError(
+            f"the label {name!r} means no answer; leave it out, or make it a class in labels.rename"
+        )
+    if state := _SWITCH.get(name.lower()):  # A new name for one spelling is a name for all.
+        renamed = (new for old, new in settings.rename.items() if _SWITCH.get(old.lower()) == state)
+        return next(renamed, state if settings.state_topic else name)
+    return name
+
+
+class Classes:
+    """Names the classes of live labels, and warns of two that differ only in case."""
+
+    def __init__(self, settings: LabelSettings, notes: Notes) -> None:
+        self.known: dict[object, str] = {}  # By the label as it is sent, if text or whole.
+        self._settings = settings
+        self._notes = notes
+        self._spellings: dict[str, str] = {}
+
+    def of(self, raw: object, now: float) -> str:
+        name = class_of(raw, self._settings)
+        if len(self._spellings) < _MOST_REMEMBERED:
+            self._spellings.setdefault(name.casefold(), name)
+        if (first := self._spellings.get(name.casefold(), name)) != name:
+            advice = f"{first!r} and {name!r} are two classes. If they are one, set labels.rename."
+            self._notes.add("case", advice, now)
+        elif type(raw) in (str, int) and len(self.known) < _MOST_REMEMBERED:
+            self.known[raw] = name
+        return name
 
 
 class LabelReader:
     def __init__(
-        self, settings: LabelSettings, source: str | None, limits: LimitSettings, zone: tzinfo
+        self,
+        settings: LabelSettings,
+        classes: Classes,
+        source: str | None,
+        source_fields: list[str],
+        limits: LimitSettings,
+        zone: tzinfo,
     ) -> None:
+        self._source_keys = ["source", *source_fields]
         self._settings = settings
         self._source = source
         self._limits = limits
         self._zone = zone
         self._unpack = unpack_msgpack if settings.format == "msgpack" else unpack_json
-        self._classes: dict[object, str] = {}
+        self._classes = classes
 
     def read(self, named: str | None, payload: bytes, now: float) -> Decoded:
         """Read a message whose topic may have `named` its source."""
@@ -45,7 +84,7 @@ class LabelReader:
         if len(items) > self._limits.items:
             raise ValueError(f"it holds more than {self._limits.items} labels (limits.items)")
         decoded = Decoded(is_array=items is body, ignored=None if items else "it holds no labels")
-        add, classes = decoded.labels.append, self._classes
+        add, classes = decoded.labels.append, self._classes.known
         id_key, value_key = self._settings.id, self._settings.value
         source = named or self._source
         for item in items:
@@ -57,26 +96,25 @@ class LabelReader:
                         continue
                 except (LookupError, TypeError, ValueError):
                     pass
-                add(self._label(item, named))
+                add(self._label(item, named, now))
             except ValueError as error:
                 decoded.rejected.append(str(error))
         return decoded
 
-    def _label(self, item: Item, named: str | None) -> IdLabel | RangeLabel:
+    def _label(self, item: Item, named: str | None, now: float) -> IdLabel | RangeLabel:
         settings = self._settings
-        raw = find(item, settings.value) if type(item) is dict else None
-        if raw is None:
+        if type(item) is not dict:
             raise ValueError(f'a label message needs an object with "{settings.value}"')
-        label = class_of(raw, settings)
-        if type(raw) in (str, int) and len(self._classes) < _MOST_CACHED:
-            self._classes[raw] = label
-        source = named or (
-            canonical(item["source"], "source") if "source" in item else self._source
-        )
+        if (raw := find(item, settings.value)) is None:
+            raise ValueError(f'its "{settings.value}" is null or absent, so it teaches nothing')
+        label = self._classes.of(raw, now)
+        names = (canonical(item[key], "source") for key in self._source_keys if key in item)
+        source = named or next(names, self._source)
         if source is None:
             raise ValueError('the label names no source; add "source", or {source} to its topic')
+        start, end = item.get("from"), item.get("to")
+        if start is not None and end is not None:  # An id beside them is the label's own.
+            return RangeLabel(source, *parse_range(start, end, self._zone, now), label)
         if (raw_id := find(item, settings.id)) is not None:
             return IdLabel(source, canonical(raw_id, "id"), label)
-        if "from" in item and "to" in item:
-            return RangeLabel(source, *parse_range(item["from"], item["to"], self._zone), label)
         raise ValueError(f'a label needs "{settings.id}", or "from" and "to"')

@@ -20,6 +20,12 @@ _MEASURING = {
     *("power", "current", "voltage", "speed", "rms", "vibration"),
 }
 _RATIOS = {"price", "rate", "per"}
+_TIME_ENDS = {"at", "time", "timestamp", "ts", "date", "epoch", "seen", "updated"}
+_OWN_TIME = re.compile(
+    r"((data|payload|body|values|meta|metadata|header|reading|measurement)\.)*"
+    r"((event|sample|reading|measurement|device|unix|utc)?(t|ts|time|timestamp|datetime|epoch)"
+    r"(s|ms|us|ns|utc|iso|unix)?|(measured|observed|recorded|sampled|created|sent)at)"
+)
 
 
 def matcher(patterns: Iterable[str]) -> Callable[[str], object]:
@@ -34,6 +40,15 @@ def is_bookkeeping(name: str) -> bool:
     return bool(words) and (
         "_".join(words) in _BOOKKEEPING or words[-1] in _BOOKKEEPING_ENDS or words[0] == "uptime"
     )
+
+
+def is_own_time(name: str) -> bool:
+    """Tell whether `name` is a usual one for the time of the reading itself."""
+    return bool(_OWN_TIME.fullmatch(re.sub("[-_ @]", "", name.lower())))
+
+
+def suggests_time(name: str) -> bool:
+    return is_own_time(name) or not _TIME_ENDS.isdisjoint(_last_words(name)[-1:])
 
 
 def suggests_counter(name: str) -> bool:

@@ -10,11 +10,11 @@ from msgspec import Struct
 
 from redpso.sensors.clock import USUAL_NAMES, DeviceClock
 from redpso.sensors.formats.documents import unpack_json
-from redpso.sensors.labels import class_of
+from redpso.sensors.labels import Classes
 from redpso.sensors.paths import Item, find
 from redpso.sensors.records import Decoded, RangeLabel
 from redpso.sensors.settings import LabelSettings, LimitSettings
-from redpso.sensors.values import canonical, to_value
+from redpso.sensors.values import to_value
 
 _TIME_NAMES = (*USUAL_NAMES, "last_seen", "last_changed")
 _MOST_WARNINGS = 5
@@ -31,7 +31,12 @@ class Interval(Struct):
 
 class StateReader:
     def __init__(
-        self, settings: LabelSettings, source: str | None, limits: LimitSettings, zone: tzinfo
+        self,
+        settings: LabelSettings,
+        classes: Classes,
+        source: str | None,
+        limits: LimitSettings,
+        zone: tzinfo,
     ) -> None:
         self.open: dict[str, Interval] = {}
         self.changed = False
@@ -39,12 +44,7 @@ class StateReader:
         self._source = source
         self._limits = limits
         self._clock = DeviceClock(zone)
-        # `on`, `ON`, `true` and `1` are one state, so a new name for one is a name for all.
-        self._names = {
-            canonical(value): new
-            for old, new in settings.rename.items()
-            if (value := to_value(old)) is not None
-        }
+        self._classes = classes
 
     def read(self, named: str | None, payload: bytes, retained: bool, now: float) -> Decoded:
         source = named or self._source
@@ -60,7 +60,7 @@ class StateReader:
             if key not in state and find(state, key) is None:
                 return Decoded(ignored=f"it says nothing of {key!r}")
             state = find(state, key)
-        label = self._class(state)
+        label = self._class(state, now)
         current = self.open.get(source)
         if current is None and len(self.open) >= self._limits.sources:
             raise ValueError(f"{self._limits.sources} sources have a state (limits.sources)")
@@ -99,16 +99,10 @@ class StateReader:
             if age_s > limit_s
         ][:_MOST_WARNINGS]
 
-    def _class(self, state: object) -> str | None:
+    def _class(self, state: object, now: float) -> str | None:
         if isinstance(state, (list, dict)):
             raise ValueError("the state is not a single value; check labels.state_field")
-        value = to_value(state)
-        if value is None:
-            return None
-        if self._settings.thresholds:
-            return class_of(value, self._settings)
-        name = canonical(value)
-        return self._names.get(name, name)
+        return None if to_value(state) is None else self._classes.of(state, now)
 
 
 def _state_key(message: Item) -> str:

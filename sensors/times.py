@@ -6,6 +6,7 @@ from datetime import UTC, datetime, tzinfo
 EARLIEST = 946_684_800.0  # 2000-01-01: a clock that says less was never set.
 AHEAD_S = 86_400.0
 _LATEST = 1e11  # The year 5138 in seconds, and 1973 in milliseconds.
+_PER_SECOND = (1, 10**3, 10**6, 10**9)
 _EPOCH_START = datetime(1970, 1, 1)
 _EPOCH = re.compile(r"\d{9,}(?:\.\d*)?|\d{1,7}|\d{1,8}\.\d*", re.ASCII)  # 8 digits are a date.
 
@@ -22,10 +23,12 @@ def parse_time(
     return second if near is not None and abs(second - near) < abs(first - near) else first
 
 
-def parse_range(start: object, end: object, zone: tzinfo) -> tuple[float, float]:
+def parse_range(start: object, end: object, zone: tzinfo, now: float) -> tuple[float, float]:
     """Read both ends of a range. In the hour that repeats, each is the first that fits."""
     first = parse_time(start, zone)
     for last in meanings(end, zone):
+        if last > now + AHEAD_S:  # A slip in the year would label every later row.
+            raise ValueError(f"the range ends at {end!r:.40}, which is over a day ahead")
         if last > first:
             return first, last
     raise ValueError(f"the range from {start!r:.40} to {end!r:.40} must end after it starts")
@@ -65,10 +68,15 @@ def read_time(raw: object, pattern: str | None = None) -> datetime | float:
                 raise ValueError(f"{raw!r:.40} is not a time such as 2026-03-10T08:15") from None
         raw = float(text)
     if isinstance(raw, (int, float)) and not isinstance(raw, bool):
-        for per_second in (1, 10**3, 10**6, 10**9):
+        for per_second in _PER_SECOND:
             if 0 <= raw < _LATEST * per_second:
                 return raw / per_second
     raise ValueError(f"{raw!r:.40} is not a time")
+
+
+def is_epoch(number: float, earliest: float, latest: float) -> bool:
+    """Tell whether `number` is a time between the two, in any of the units."""
+    return number >= EARLIEST and any(earliest <= number / n <= latest for n in _PER_SECOND)
 
 
 def format_time(time: float) -> str:

@@ -11,9 +11,10 @@ LONGEST_TEXT = 256
 
 _NUMBER = re.compile(r"[-+]?(?:(?:0|[1-9]\d*)(?:\.\d*)?|\d+\.\d+|\.\d+)(?:[eE][-+]?\d+)?", re.ASCII)
 _WHOLE = re.compile(r"(-?\d+)\.0+", re.ASCII)
-_MISSING = ("", "?", "-", "null", "n/a", "#n/a", "unavailable", "unknown", "undefined", "ovf")
+_WITH_UNIT = re.compile(r"([-+]?[0-9][0-9.,]*+)(\s?[%°€$£]\S?|\s[^\W\d]\S{0,7})")
+NO_ANSWER = {"", "?", "null", "nan", "n/a", "#n/a", "unavailable", "unknown", "undefined"}
 _WORDS: dict[str, Value] = {
-    **dict.fromkeys(_MISSING),
+    **dict.fromkeys((*NO_ANSWER, "-", "ovf")),
     **{sign + word: None for sign in ("", "-", "+") for word in ("nan", "inf", "infinity")},
     **dict.fromkeys(("true", "on"), 1.0),
     **dict.fromkeys(("false", "off"), 0.0),
@@ -28,6 +29,16 @@ def parse_value(text: str, decimal: str = ".") -> Value:
         value = float(number)
         return value if -LARGEST < value < LARGEST else None
     return _WORDS.get(text.lower(), text[:LONGEST_TEXT])
+
+
+def split_unit(text: str) -> tuple[str, str]:
+    """Return `21.5 °C` as its number and its unit, and other text as itself with no unit."""
+    found = _WITH_UNIT.fullmatch(text)
+    return (found[1], found[2].strip()) if found else (text, "")
+
+
+def is_prose(value: object) -> bool:
+    return type(value) is str and " " in split_unit(value)[0]
 
 
 def to_value(raw: object, decimal: str = ".") -> Value:

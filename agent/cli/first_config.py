@@ -43,6 +43,7 @@ def first_config(name: str, mqtt: MqttSettings, proposal: Proposal) -> str:
         f"topic = {_toml(proposal.label_topic)}"
         if proposal.label_topic
         else f"# topic = {_toml(example_topic)}",
+        *([f"id = {_toml(key)}"] if (key := proposal.label_id or "id") != "id" else []),
         "## Or a sensor whose state is the truth, such as a presence sensor.",
         '# state_topic = "study-radar/binary_sensor/presence/state"',
         "## Or a field of the readings themselves.",
@@ -72,8 +73,9 @@ def _input(proposed: Proposed) -> list[str]:
     if proposed.settings.columns:
         lines.append('## Give the columns their names. Call a time column "time".')
     lines += ["[[inputs]]", *_settings(proposed.settings, always="format")]
-    if proposed.has_id_field and not proposed.settings.id:
-        lines.append('# id = "id"  # If that field names each reading, and not the device.')
+    if proposed.id_field and not proposed.settings.id:
+        setting = f"id = {_toml(proposed.id_field)}"
+        lines.append(f"# {setting}  # If that field names each reading, and not the device.")
     return lines
 
 

@@ -72,7 +72,7 @@ def label(
 
     settings = load_config(config)
     try:
-        first, last = parse_range(start, end, settings.zone)
+        first, last = parse_range(start, end, settings.zone, time.time())
         name = class_of(name, settings.labels)
     except ValueError as error:
         raise UserError(str(error)) from error

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from redpso.sensors.values import LONGEST_TEXT
+from redpso.sensors.values import LONGEST_TEXT, split_unit
 
 _STRICT = msgspec.json.Decoder().decode
 _LINES = msgspec.json.Decoder(float_hook=float).decode_lines  # The hook lets 1e999 through.
@@ -52,7 +52,8 @@ def unpack_msgpack(payload: bytes) -> Any:
 def _bare(text: str, decimal: str) -> str:
     if len(text) > LONGEST_TEXT or not text.isprintable():
         raise ValueError("it is neither JSON nor a single value; check the input's format")
-    if _STARTS_AS_NUMBER.match(text) and not (decimal == "," and _COMMA_NUMBER.fullmatch(text)):
+    bare = split_unit(text)[0]
+    if _STARTS_AS_NUMBER.match(bare) and not (decimal == "," and _COMMA_NUMBER.fullmatch(bare)):
         raise ValueError(
             f'{text!r:.40} is not one plain number; set decimal = "," for a decimal comma, '
             'or format = "csv" for columns'

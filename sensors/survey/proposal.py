@@ -9,13 +9,13 @@ from msgspec import Struct
 from redpso.sensors.decoder import Decoder, is_agent_output
 from redpso.sensors.messages import Message
 from redpso.sensors.settings import InputSettings, LabelSettings, LimitSettings
-from redpso.sensors.survey.recognise import Guess, recognise
+from redpso.sensors.survey.recognise import Guess, is_id_key, is_source_key, recognise
 from redpso.sensors.topics import SOURCE, TopicPattern
 
 MOST_INPUTS = 40
 _MOST_TOPICS = 5000
 _MOST_BYTES = 64 << 20
-_SAMPLES_PER_TOPIC = 5
+_SAMPLES_PER_TOPIC = 20
 _PARTIAL_FORMATS = {"zigbee2mqtt", "shelly", "sparkplug", "tasmota", "esphome", "homeassistant"}
 
 
@@ -26,13 +26,14 @@ class Proposed(Struct):
     sources: list[str]
     fields: list[str]
     problem: str | None
-    has_id_field: bool
+    id_field: str | None  # Also where it is not sure enough to be set.
 
 
 class Proposal(Struct):
     messages: int
     inputs: list[Proposed]
     label_topic: str | None
+    label_id: str | None  # The key by which label messages name a reading.
     join: bool
     unused: list[str]  # Topics that were heard, and that nothing above takes.
 
@@ -51,16 +52,18 @@ def propose(heard: Iterable[Message], zone: tzinfo) -> Proposal:
     ]
     places = _source_places({guess for _, guess in guesses if not guess.is_family})
     groups: dict[str, list[tuple[Message, Guess]]] = defaultdict(list)
-    label_topic, labels_by_id = None, False
+    label_topic, label_id = None, None
     for message, guess in guesses:
         topic = guess.topic if guess.is_family else _with_source(guess.topic, places)
         if guess.format == "labels":
-            label_topic, labels_by_id = label_topic or topic, labels_by_id or "id" in guess.keys
+            label_topic = label_topic or topic
+            if "from" not in guess.keys:
+                label_id = label_id or min(filter(is_id_key, guess.keys), default=None)
         else:
             groups[topic].append((message, guess))
     groups.pop(label_topic or "", None)
     chosen = sorted(groups, key=lambda topic: -len(groups[topic]))[:MOST_INPUTS]
-    inputs = [_try_out(topic, groups[topic], labels_by_id, zone) for topic in sorted(chosen)]
+    inputs = [_try_out(topic, groups[topic], label_id, zone) for topic in sorted(chosen)]
 
     taken = [TopicPattern(topic) for topic in (*chosen, *filter(None, [label_topic]))]
     topics = sorted({message.topic for message in samples})
@@ -69,6 +72,7 @@ def propose(heard: Iterable[Message], zone: tzinfo) -> Proposal:
         count,
         inputs,
         label_topic,
+        label_id,
         join=any(each.settings.format in _PARTIAL_FORMATS for each in inputs)
         or any(number > 1 for number in inputs_per_source.values()),
         unused=[topic for topic in topics if not any(each.matches(topic) for each in taken)],
@@ -125,18 +129,24 @@ def _with_source(topic: str, places: set[tuple[str, ...]]) -> str:
 
 
 def _try_out(
-    topic: str, heard: list[tuple[Message, Guess]], labels_by_id: bool, zone: tzinfo
+    topic: str, heard: list[tuple[Message, Guess]], label_id: str | None, zone: tzinfo
 ) -> Proposed:
     guess = max((guess for _, guess in heard), key=lambda guess: guess.columns)
     is_plain = guess.format in ("json", "msgpack")
-    ids = [(message.topic, each.id) for message, each in heard if each.id and is_plain]
-    ids_vary = len(set(ids)) == len(ids) > len(dict(ids))  # Some topic sent two, and none repeated.
+    held: dict[str, list[tuple[str, str]]] = defaultdict(list)  # Each key's topics and values.
+    for message, each in heard if is_plain else ():
+        for key, value in each.names:
+            held[key].append((message.topic, value))
+    in_all = [key for key in held if all(key in each.keys for _, each in heard)]
+    sources = [key for key in in_all if is_source_key(key) and len(set(held[key])) > 1]
+    ids = sorted(filter(is_id_key, held), key=lambda key: (not _varies(held[key]), key != label_id))
     is_bare = is_plain and not guess.keys
     names = [level for level in topic.split("/") if level not in (SOURCE, "state", "value")]
     settings = InputSettings(
         topic=topic,
         format=guess.format,
-        id="id" if ids and (ids_vary or labels_by_id) else None,
+        id=ids[0] if ids and (label_id or _varies(held[ids[0]])) else None,
+        source_field=sources[0] if sources and SOURCE not in topic else None,
         name="/".join(names[1:]) if is_bare and SOURCE in topic and len(names) > 1 else None,
         columns=tuple(f"column{number}" for number in range(1, guess.columns + 1)),
         delimiter=guess.delimiter,
@@ -152,5 +162,10 @@ def _try_out(
         sorted({reading.source for reading in readings}),
         list(dict.fromkeys(name for reading in readings for name in reading.fields)),
         problems[0] if problems else None,
-        has_id_field=bool(ids),
+        id_field=ids[0] if ids else None,
     )
+
+
+def _varies(sent: list[tuple[str, str]]) -> bool:
+    """Tell whether some topic sent two values, and none repeated one."""
+    return len(set(sent)) == len(sent) > len(dict(sent))

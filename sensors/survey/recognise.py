@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from redpso.sensors.formats.documents import text_of, unpack_json, unpack_msgpack
 from redpso.sensors.formats.influx import unpack_influx
+from redpso.sensors.values import is_prose
 
 _COMPONENTS = "sensor|binary_sensor|switch|text_sensor|number|select|light|cover|fan|climate|lock"
 _BY_TOPIC = [  # What to look for, the format, and the filter that covers its kin.
@@ -20,9 +21,10 @@ _BY_TOPIC = [  # What to look for, the format, and the filter that covers its ki
     (r"(rtl_433/[^/]+)/.*", "rtl_433", r"\1/events"),
     (r"(v3/[^/]+/devices)/.*", "ttn", r"\1/+/up"),
     (r"(application/[^/]+/device)/.*", "chirpstack", r"\1/+/event/up"),
-    (r"v1/(?:devices/me|gateway)/telemetry", "thingsboard", r"\g<0>"),
+    (r"v1/(?:devices/me|gateway)/telemetry|v2/t", "thingsboard", r"\g<0>"),
     (r"(ha|hass|homeassistant|[^/]*statestream)(?:/[^/]+){3}", "homeassistant", r"\1/+/+/state"),
     (rf"(.+)/(?:{_COMPONENTS})/[^/]+/state", "esphome", r"\1/#"),
+    (r"(.+)/climate/[^/]+/(?:current|target)_\w+/state", "esphome", r"\1/#"),
 ]  # fmt: skip
 _BY_KEYS = [
     ({"end_device_ids", "uplink_message"}, "ttn"),
@@ -34,7 +36,12 @@ _BY_KEYS = [
     ({"n", "v"}, "senml"),
     ({"bn"}, "senml"),
 ]
-_LABEL_KEYS = {"label", "id", "from", "to", "source"}
+is_id_key = re.compile(r"(?i)(msg|message|reading|sample|event|record)?_?(id|uuid)").fullmatch
+is_source_key = re.compile(
+    r"(?i)source|(device|dev|sensor|machine|asset|node|station)_?(id|name)?"
+).fullmatch
+_LABEL_KEYS = {"label", "from", "to"}
+_MOST_ITEMS = 50
 _NOT_READINGS = {"set", "get", "cmd", "command", "config", "availability", "online", "log", "debug"}
 
 
@@ -46,7 +53,7 @@ class Guess(Struct, frozen=True):
     columns: int = 0
     delimiter: str = ","
     decimal: str = "."
-    id: str | None = None  # What its `id` field held.
+    names: tuple[tuple[str, str], ...] = ()  # Keys that may hold an id or a source, and values.
 
 
 def recognise(topic: str, payload: bytes) -> Guess | None:
@@ -70,8 +77,8 @@ def _influx(topic: str, payload: bytes) -> Guess | None:
 
 def _json(topic: str, payload: bytes) -> Guess | None:
     body = unpack_json(payload)
-    is_prose = isinstance(body, str) and (" " in body or body.lower() in ("online", "offline"))
-    return None if is_prose else _document("json", topic, body)
+    is_chatter = is_prose(body) or str(body).lower() in ("online", "offline")
+    return None if is_chatter else _document("json", topic, body)
 
 
 def _msgpack(topic: str, payload: bytes) -> Guess | None:
@@ -86,11 +93,14 @@ def _document(name: str, topic: str, body: Any) -> Guess:
     if not isinstance(first, dict):
         return Guess(name, topic)
     keys = frozenset(map(str, first))
+    naming = sorted(key for key in keys if is_id_key(key) or is_source_key(key))
     if name == "json":
-        if "label" in keys and keys <= _LABEL_KEYS:
+        if "label" in keys and keys <= {*_LABEL_KEYS, *naming}:
             return Guess("labels", topic, keys)
         name = next((known for marks, known in _BY_KEYS if marks <= keys), name)
-    return Guess(name, topic, keys, id=repr(first["id"]) if "id" in keys else None)
+    items = body[:_MOST_ITEMS] if isinstance(body, list) else [body]
+    names = [(key, repr(each.get(key))) for each in items if type(each) is dict for key in naming]
+    return Guess(name, topic, keys, names=tuple(names))
 
 
 def _csv(topic: str, payload: bytes) -> Guess | None:

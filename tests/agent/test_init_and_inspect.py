@@ -103,6 +103,11 @@ def test_init_finds_machines_ids_and_labels(tmp_path):
     assert config.labels.topic == "p/{source}/label" and config.window.join
 
 
+def test_init_knows_short_thingsboard_topics_and_esphome_thermostats(tmp_path):
+    heard = ("v2/t", {"a": 1}), ("hall/climate/fan/current_temperature/state", "21.5")
+    assert [each.format for each in proposed(tmp_path, *heard).inputs] == ["esphome", "thingsboard"]
+
+
 def test_what_senders_write_cannot_change_the_config(tmp_path):
     topic = 'a"\n[mqtt]\\'
     config = proposed(tmp_path, (topic, {"x\n[model]\nseed = 9": 1}), ("{odd}", "1"))
@@ -111,3 +116,14 @@ def test_what_senders_write_cannot_change_the_config(tmp_path):
 
 def test_a_silent_broker_still_gives_a_working_config(tmp_path):
     assert proposed(tmp_path).decoder().filters
+
+
+@pytest.mark.parametrize("key", ["id", "msg_id"])
+def test_init_finds_the_fields_that_name_devices_and_readings(tmp_path, key):
+    config = proposed(
+        tmp_path,
+        *(("data", {"device_id": name, "msg_id": 1, "rms": 1}) for name in "ab"),
+        ("truth", {"device_id": "a", key: 1, "label": "ok"}),
+    )
+    assert [(each.source_field, each.id) for each in config.inputs] == [("device_id", "msg_id")]
+    assert (config.labels.topic, config.labels.id) == ("truth", key)

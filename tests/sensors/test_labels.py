@@ -155,3 +155,58 @@ def test_retained_messages_count_once_across_restarts(stamp, seen_live):
         site = site.restarted_as(start())
         site.decoder.restore(state)
     assert (rows, labels) == (1, 1)
+
+
+def labelled(site, *labels):
+    return [site.decode("l", {"id": 1, "label": each}).labels[0].label for each in labels]
+
+
+def test_a_range_wins_over_its_work_order_and_may_not_reach_far_ahead():
+    site = Site({"topic": "t"}, labels={"topic": "l"})
+    order = {"id": "WO-7", "from": NOW, "to": NOW + 24 * HOUR, "label": "worn"}
+    assert site.decode("l", order).labels == [RangeLabel("default", NOW, NOW + 24 * HOUR, "worn")]
+    assert "over a day ahead" in site.refusal("l", order | {"to": "2062-05-04"})
+
+
+@pytest.mark.parametrize(
+    ("labels", "classes"),
+    [
+        ({"rename": {"on": "in", "false": "out"}}, ["in", "in", "out", "out", "UP"]),
+        ({"state_topic": "s"}, ["1", "1", "0", "0", "UP"]),
+        ({}, ["ON", "true", "off", "0", "UP"]),
+    ],
+)
+def test_on_and_off_are_named_as_the_state_is(labels, classes):
+    site = Site({"topic": "t"}, labels={"topic": "l", **labels})
+    assert labelled(site, "ON", True, "off", 0, "UP") == classes
+
+
+def test_no_answer_is_no_class():
+    site = Site({"topic": "t"}, labels={"topic": "l", "rename": {"?": "other"}})
+    for word in ("unknown", "N/A", " NaN "):
+        assert "no answer" in site.refusal("l", {"id": 1, "label": word})
+    assert "null" in site.refusal("l", {"id": 1, "label": None})
+    assert labelled(site, "?", "-", "none") == ["other", "-", "none"]
+
+
+def test_classes_that_differ_in_case_get_a_warning():
+    site = Site({"topic": "t"}, labels={"topic": "l", "field": "grade"})
+    labelled(site, "worn", "ok", "worn")
+    assert not site.decoder.warnings(NOW)
+    site.decode("t", {"a": 1, "grade": "Worn"})
+    assert "'worn' and 'Worn'" in site.decoder.warnings(NOW)[0]
+
+
+@pytest.mark.parametrize(
+    ("settings", "labels", "warns"),
+    [({}, {}, True), ({"ignore": ["label"]}, {}, False), ({}, {"field": "label"}, False)],
+)
+def test_readings_with_an_unused_label_get_a_warning(settings, labels, warns):
+    site = Site({"topic": "t", **settings}, labels=labels)
+    site.decode("t", {"a": 1, "label": "ok"})
+    assert any('field = "label"' in each for each in site.decoder.warnings(NOW)) == warns
+
+
+def test_a_label_may_name_its_source_as_the_readings_do():
+    site = Site({"topic": "t", "source_field": "dev"}, labels={"topic": "l"})
+    assert site.decode("l", {"dev": "a", "id": 1, "label": "x"}).labels == [IdLabel("a", "1", "x")]

@@ -70,15 +70,15 @@ def test_a_range_covers_the_intended_rows_on_the_night_the_clocks_go_back(arrive
         times.append(site.readings("data", {"time": local, "a": 1}, now=now)[0][1])
     assert times == true_times
     label = {"from": "2026-10-25 01:30", "to": "2026-10-25 03:00", "label": "x"}
-    [span] = site.decode("label", label).labels
+    [span] = site.decode("label", label, now=true_times[-1]).labels
     assert sum(span.start <= time < span.end for time in times) == 30
 
 
 def test_a_range_may_end_in_the_second_pass_of_the_repeated_hour():
-    start, end = parse_range("2026-10-25 02:45", "2026-10-25 02:15", BERLIN)
+    start, end = parse_range("2026-10-25 02:45", "2026-10-25 02:15", BERLIN, 2e9)
     assert end - start == 1800
     with pytest.raises(ValueError, match="must end after"):
-        parse_range("2026-10-26 02:45", "2026-10-26 02:15", BERLIN)
+        parse_range("2026-10-26 02:45", "2026-10-26 02:15", BERLIN, 2e9)
 
 
 FILTERS = st.builds(
@@ -131,3 +131,54 @@ def test_conditions(text, holds):
 def test_anything_else_is_no_condition(text):
     with pytest.raises(ValueError, match="gate"):
         Condition(text)
+
+
+@pytest.mark.parametrize(
+    "stamp",
+    [
+        {"measuredAt": "2026-05-03T10:00:00Z"},
+        {"created_at": "2026-05-03 12:00"},
+        {"eventTime": str(int(NOW - 86_400))},
+        {"time_ms": int(NOW - 86_400) * 1000},
+        {"t": NOW - 86_400},
+        {"data": {"timestamp": NOW - 86_400}},
+    ],
+)
+def test_a_time_is_found_under_any_usual_name(stamp):
+    site = site_for("json")
+    assert site.readings("t", [{"a": 1, **stamp}] * 2) == [("default", NOW - 86_400, {"a": 1})] * 2
+    assert site.readings("t", {"a": 1}) == [("default", None, {"a": 1})]
+    assert site_for("json", time="").readings("t", {"a": 1, **stamp})[0][1:] == (None, {"a": 1})
+
+
+@pytest.mark.parametrize("stamp", [{"zeit": NOW}, {"oiled_at": 1.5e12}, {"made": "2026-01-01"}])
+def test_another_time_is_no_feature_and_is_suggested(stamp):
+    site = site_for("json")
+    assert site.readings("t", [{"a": 1, **stamp}] * 2) == [("default", None, {"a": 1})] * 2
+    assert f'set time = "{next(iter(stamp))}"' in site.decoder.warnings(NOW)[0]
+
+
+def test_measurements_are_not_taken_for_times():
+    fields = {"t": 21.5, "cycle_time": 40, "clock_hz": 1.2e9}
+    assert site_for("json").readings("t", fields) == [("default", None, fields)]
+
+
+def test_a_number_may_bring_its_unit_but_not_change_it():
+    site = site_for("json")
+    assert site.fields("t", {"a": "21.5 °C", "b": "45%", "c": "2B", "d": "1,5 A"}) == {
+        "a": 21.5,
+        "b": 45,
+        "c": "2B",
+        "d": None,
+    }
+    assert site.fields("t", {"a": "70 °F"}) == {"a": "70 °F"}
+    assert "came in '°C'" in site.decoder.warnings(NOW)[-1]
+    assert site.fields("amps", "3.7 A") == {"amps": 3.7}
+    assert site_for("json", decimal=",").fields("amps", "3,7 A") == {"amps": 3.7}
+
+
+@pytest.mark.parametrize(
+    "payload", ["3.7 A", {"value": 3.7, "unit": "A"}, {"value": 3.7, "unit": "A", "ts": NOW}]
+)
+def test_the_name_of_an_input_names_its_value(payload):
+    assert Site({"topic": "t", "name": "current"}).fields("t", payload) == {"current": 3.7}
