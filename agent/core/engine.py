@@ -133,6 +133,7 @@ class Engine:
         notices, arrays = self._notices + outcome.notices, self._arrays
         self._notices, self._arrays = [], []
         self._totals["predictions"] += len(outcome.predictions)
+        self._totals["rows_unknown"] += outcome.blind
         outgoing = []
         if self._publishes:
             outgoing = self._wording.predictions(outcome.predictions, arrays)

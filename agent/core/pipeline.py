@@ -23,6 +23,7 @@ from redpso.state.records import Lesson, WaitingRow
 
 LabelledRow = tuple[WaitingRow, str | None]  # With the label that its reading carried.
 
+NO_KNOWN_FIELD = "the row has no value in a field that the model has learned"
 _COUNTERS = 4096  # Sources share these by a hash of their names.
 
 
@@ -32,6 +33,7 @@ class Outcome:
     notices: list[Notice] = field(default_factory=list)
     learned: int = 0
     blocks: int = 0
+    blind: int = 0  # Rows that a trained model knew no field of.
 
 
 class Pipeline:
@@ -146,6 +148,8 @@ class Pipeline:
             predictions = _answer(self._rows, answers, self.learner.mode)
             outcome.notices += self.monitor.observe(self._rows, predictions)
             outcome.predictions += predictions
+            if any(answers.blind):
+                outcome.blind += sum(each.reason == NO_KNOWN_FIELD for each in predictions)
         if self._lessons:
             outcome.notices += self.monitor.score(self._lessons, self._lesson_arrivals)
             outcome.learned += len(self._lessons)
@@ -206,26 +210,19 @@ def _answer(rows: list[WaitingRow], answers: Answers, mode: str) -> list[Predict
     """Give each row its ticket, and word its prediction."""
     predictions = []
     chances = answers.probabilities.astype(float).round(6).tolist()
-    for row, label, ticket, known, odds in zip(
-        rows, answers.labels, answers.tickets, answers.classes_known, chances, strict=True
-    ):
+    columns = answers.labels, answers.tickets, answers.classes_known, answers.blind, chances
+    for row, label, ticket, known, blind, odds in zip(rows, *columns, strict=True):
         row.ticket, row.predicted = ticket, label
         time = datetime.fromtimestamp(row.time, UTC)
-        for value in row.fields.values():
-            if value is not None:
-                reason = None if known > 1 else not_ready(answers.classes[:known])
-                break
+        if known < 2 or blind or label is None:
+            why = not_ready(answers.classes[:known]) if known < 2 else NO_KNOWN_FIELD
+            predictions.append(Prediction(row.id, row.source, time, None, None, {}, 0, mode, why))
         else:
-            reason = "the row has no values"
-        if reason or label is None:
+            by_class = dict(zip(answers.classes, odds[:known], strict=False))
+            chance = by_class[label]
             predictions.append(
-                Prediction(row.id, row.source, time, None, None, {}, 0, mode, reason)
+                Prediction(row.id, row.source, time, label, chance, by_class, 0, mode)
             )
-            continue
-        by_class = dict(zip(answers.classes, odds[:known], strict=False))
-        predictions.append(
-            Prediction(row.id, row.source, time, label, by_class[label], by_class, 0, mode)
-        )
     return predictions
 
 

@@ -11,6 +11,7 @@ _WARNINGS = {
     "messages_at_qos0": "{} messages came at QoS 0, which a crash or an outage can lose",
     "sessions_lost": "the broker lost the MQTT session {} times; turn its persistence on",
     "dropped_by_broker": "the broker dropped {} messages; raise its max_queued_messages",
+    "rows_unknown": "{} rows had no field that the model has learned; was one renamed?",
     "bad_clocks": "{} readings had an impossible time; their arrival time was used",
 }
 

@@ -11,9 +11,10 @@ from redpso.sensors.files import Table
 from redpso.sensors.labels import class_of
 from redpso.sensors.names import matcher
 from redpso.sensors.notes import Notes
-from redpso.sensors.records import Decoded, Fields, Reading
+from redpso.sensors.records import Decoded, Fields, Reading, Value
 from redpso.sensors.settings import InputSettings, Profile
 from redpso.sensors.topics import DEFAULT_SOURCE, SOURCE
+from redpso.sensors.values import NO_ANSWER
 
 SLICE_ROWS = 1_000
 SLICE_CELLS = 50_000
@@ -37,11 +38,13 @@ def usual_choices(config: Config) -> dict[str, Any]:
 
 def classes_of(table: Table, config: Config) -> list[str | None]:
     """Return each row's class, after the config's thresholds and renaming."""
+    unanswered = NO_ANSWER - {name.lower() for name in config.labels.rename}
+    given = [raw for raw in table.labels.categories or () if str(raw).lower() not in unanswered]
     try:
-        classes = {raw: class_of(raw, config.labels) for raw in table.labels.categories or ()}
+        classes: dict[Value, str] = {raw: class_of(raw, config.labels) for raw in given}
     except ValueError as error:
         raise UserError(f"in column {table.labels.name!r}, {error}") from None
-    return [None if raw is None else classes[raw] for raw in table.labels.values()]
+    return [classes.get(raw) for raw in table.labels.values()]
 
 
 class History:

@@ -99,7 +99,9 @@ def test_nothing_is_answered_until_two_classes_are_known(engine):
     assert answer.reason == engine_status(engine, 0)["learning"]["why_not"]
     send(engine, LABEL, {"id": 2, "label": "fault"})
     assert send(engine, DATA, {"id": 3, "a": 1})[0].label is not None
-    assert send(engine, DATA, {"id": 4, "a": None})[0].reason == "the row has no values"
+    for answer in send(engine, DATA, [{"id": 4, "a": None}, {"id": 5, "renamed": 1}]):
+        assert (answer.label, "no value in a field" in answer.reason) == (None, True)
+    assert counted(engine, "rows_unknown") == [2]
 
 
 def test_a_range_covers_memory_disk_and_rows_still_to_come(engine):
