@@ -31,7 +31,8 @@ from redpso.model.variants import BLOCK_ROWS, Recipe
 
 CHECK_ROWS = 250  # How often it looks for a change of concept.
 EXCESS_ERRORS_MAX = 25
-BLOCKS_PER_MEASURE = 4  # Also per review, in RED2 mode.
+BLOCKS_PER_MEASURE = 4
+REDUCED_REVIEWS = (1, 32, 500, 1_000, 2_000, 4_000)  # In RED2 mode, and then every sixth block.
 NEIGHBOUR_COLUMNS = 48
 DISCRIMINANT_COLUMNS = (128, 32)  # In the full mode, and in RED2 mode.
 
@@ -111,12 +112,15 @@ class Hybrid(Ensemble):
         changed = self._forget_past_concept()
         routine = block < BLOCKS_PER_MEASURE - 1 or block % BLOCKS_PER_MEASURE == 0
         widened = len(self.owners) > len(forest.owners)
-        if not block:
+        if forest.reduced:
+            due = routine = (
+                self.learned in REDUCED_REVIEWS or self.learned % (6 * BLOCK_ROWS) == 4_000
+            )
+            due = due or (not rest and (widened or memory.count > ROWS_MAX // 2))
+        elif not block:
             due = self.learned in FIRST_REVIEWS
-        elif rest:
-            due = memory.count - memory.archived < BLOCK_ROWS  # The window was lately cut.
-        else:
-            due = routine or widened or not forest.reduced or memory.count > ROWS_MAX // 2
+        else:  # Within a block, only if the window was lately cut.
+            due = not rest or memory.count - memory.archived < BLOCK_ROWS
         if not (due or changed):
             return None if rest else forest.idle_report(block)
         self._forget_derived()
