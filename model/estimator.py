@@ -1,5 +1,6 @@
 """The learner as a river classifier."""
 
+import struct
 from collections.abc import Hashable, Mapping
 from typing import Any
 
@@ -82,7 +83,7 @@ class RedPSO(base.Classifier):
         return True
 
     def learn_one(self, x: Mapping[Any, Any], y: Any) -> None:
-        ticket = self._ticket(hash(tuple(x.values())))
+        ticket = self._ticket(_key(x))
         self._lessons.learn(self._named(x), self._name(y), ticket=ticket)
         self._answered = None
         if len(self._lessons.entries) >= LESSONS_WAITING_MAX:
@@ -147,7 +148,7 @@ class RedPSO(base.Classifier):
         return self._learner.run(steps)
 
     def _answer_one(self, x: Mapping[Any, Any]) -> tuple[Answers, int]:
-        key = hash(tuple(x.values()))
+        key = _key(x)
         if self._answered:
             keys, answers = self._answered
             if keys and keys[at := self._repeats % len(keys)] == key and self._same(x):
@@ -191,6 +192,8 @@ class RedPSO(base.Classifier):
 
 def _columns(X: Any) -> tuple[dict[str, NDArray[Any]], int]:
     frame = into_frame(X)
+    if (table := frame.to_numpy()).dtype.kind in "fiub":  # Far quicker than column by column.
+        return dict(zip(map(str, frame.columns), table.T, strict=True)), len(frame)
     columns = {}
     for series in frame.iter_columns():
         values = series.to_numpy()
@@ -200,11 +203,22 @@ def _columns(X: Any) -> tuple[dict[str, NDArray[Any]], int]:
     return columns, len(frame)
 
 
+def _key(x: Mapping[Any, Any]) -> int:
+    try:
+        return hash(struct.pack(f"{len(x)}d", *x.values()))
+    except struct.error:
+        return hash(tuple(x.values()))
+
+
 def _keys(columns: dict[str, NDArray[Any]], rows: int) -> list[int]:
-    """Return each row's hash. NaN's own differs from one object to the next, so None stands in."""
+    """Return what `_key` would for each row."""
+    if columns and all(values.dtype != object for values in columns.values()):
+        table = np.array(list(columns.values()), np.float64).T.copy()
+        return list(map(hash, table.view(f"V{8 * len(columns)}").ravel().tolist()))
+    # NaN's hash differs from one object to the next, so None stands in.
     cells = (
         (np.where(gaps, np.array(None), values) if (gaps := values != values).any() else values)
         for values in columns.values()
     )
     keys = list(map(hash, zip(*(values.tolist() for values in cells), strict=True)))
-    return keys or [hash(())] * rows
+    return keys or [_key({})] * rows
