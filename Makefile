@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 PIP = $(VENV)/bin/python -m pip install --quiet
 
-.PHONY: demo test lint
+.PHONY: demo test lint speed
 demo: $(VENV)/.demo
 	$(VENV)/bin/redpso demo
 
@@ -18,6 +18,12 @@ lint: $(VENV)/.lint
 	rm -rf build && $(PIP) --no-deps --target build/checked .
 	PYTHONPATH=build/checked $(VENV)/bin/mypy
 	PYTHONPATH=build/checked $(VENV)/bin/lint-imports
+
+# Needs mosquitto, an idle machine, and the folder of streams that docs/results.md describes.
+speed: $(VENV)/.test
+	$(VENV)/bin/python benchmarks/daemon.py
+	$(VENV)/bin/python benchmarks/formats.py
+	$(VENV)/bin/python benchmarks/learner.py $(STREAMS)
 
 $(VENV)/.%: pyproject.toml | $(VENV)/bin/pip
 	$(PIP) --editable ".[$*]"

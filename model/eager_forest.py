@@ -97,6 +97,8 @@ class EagerForest(Forest):
         gains = scout(memory.kept, rows, self.classes, int(rng.integers(2**62)))
         self._note_gains(gains[: len(self.owners)].astype(np.float64) ** 2, SCOUT_PACE)
         appeal = np.bincount(self.owners, self.relevance)
+        if any(len(particle.features) == len(appeal) for particle in self.layers[-1]):
+            return  # No feature needs finding, and crowding onto the best would cost diversity.
         for particles in self.layers:
             for particle in particles:
                 waits = rng.exponential(size=len(appeal)) / appeal
