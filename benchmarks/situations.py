@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 
 from redpso.model.learner import Learner, Steps
 from redpso.model.variants import VARIANTS
+from redpso.state.waiting import RANGE_SAMPLE
 
 Columns = dict[str, NDArray[Any]]
 Labels = NDArray[Any]
@@ -144,7 +145,7 @@ def frozen_room(folder: Path, seed: int, *, windows: bool, ranges: bool) -> floa
 
 
 def recall_lost_to_range(folder: Path, name: str) -> float:
-    """Return the most recall that any class loses to 2,000 lessons of any one class."""
+    """Return the most recall that any class loses to a thinned range of any one class."""
     columns, labels = read(folder / f"{name}.csv.gz")
     order = np.random.default_rng(0).permutation(len(labels))
     columns, labels = {key: values[order] for key, values in columns.items()}, labels[order]
@@ -159,7 +160,7 @@ def recall_lost_to_range(folder: Path, name: str) -> float:
     before, lost = recalls(learner), 0.0
     for label in classes:
         learner, steps = Learner.restore(saved), Steps()
-        for row in np.resize(np.flatnonzero(labels[:10_000] == label), 2_000):
+        for row in np.resize(np.flatnonzero(labels[:10_000] == label), RANGE_SAMPLE):
             steps.learn(rows[row], label, rehearse=True)
         learner.run(steps)
         lost = max(lost, (before - recalls(learner)).max())

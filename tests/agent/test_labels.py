@@ -126,9 +126,9 @@ def test_a_long_range_is_thinned_evenly_and_leaves_nothing_behind(engine):
     span = "p1", plant.START + 1_000, plant.START + 11_000
     lessons = engine.store.matcher.label_range(*span, "bearing")
     times = [lesson.row.time for lesson in lessons]
-    assert len(times) == 2_000
-    assert max(b - a for a, b in pairwise(times)) <= 10
-    assert times[-1] - times[0] > 9_980
+    assert len(times) == 500
+    assert max(b - a for a, b in pairwise(times)) <= 45
+    assert times[-1] - times[0] > 9_950
     assert engine.store.matcher.label_range(*span, "bearing") == []
     engine.commit("to disk")
     settle(engine)
