@@ -38,7 +38,7 @@ class ModelSettings(Struct, frozen=True, forbid_unknown_fields=True, kw_only=Tru
     mode: Annotated[
         ModeChoice, Meta(description="`auto` drops to RED2 when behind; the others pin the mode.")
     ] = "auto"
-    seed: Annotated[int, Meta(ge=0, lt=2**32, description="Seeds a new model.")] = 0
+    seed: Annotated[int, Meta(ge=0, lt=2**32, description="Seeds a new model.")] = 1
     threads: Annotated[
         int, Meta(ge=1, le=64, description="Cores for the trees. Predictions do not change.")
     ] = 1

@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 
 from redpso.model.learner import Learner, Steps
 from redpso.model.variants import VARIANTS
-from redpso.state.waiting import RANGE_SAMPLE
+from redpso.state.waiting import HUGE_RANGE_LESSONS
 
 Columns = dict[str, NDArray[Any]]
 Labels = NDArray[Any]
@@ -160,7 +160,7 @@ def recall_lost_to_range(folder: Path, name: str) -> float:
     before, lost = recalls(learner), 0.0
     for label in classes:
         learner, steps = Learner.restore(saved), Steps()
-        for row in np.resize(np.flatnonzero(labels[:10_000] == label), RANGE_SAMPLE):
+        for row in np.resize(np.flatnonzero(labels[:10_000] == label), HUGE_RANGE_LESSONS):
             steps.learn(rows[row], label, rehearse=True)
         learner.run(steps)
         lost = max(lost, (before - recalls(learner)).max())

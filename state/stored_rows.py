@@ -56,10 +56,13 @@ class StoredRows:
         self._database.write("DELETE FROM waiting WHERE seq = ?", newest.seq)
         return newest
 
+    def holds_over(self, rows: int, source: str, start: float, stop: float) -> bool:
+        return bool(self._seqs(f"{_IN_RANGE} LIMIT 1 OFFSET ?", source, start, stop, rows))
+
     def take_range(
-        self, source: str, start: float, stop: float, most: int, sample_size: int
+        self, source: str, start: float, stop: float, most: int
     ) -> tuple[list[WaitingRow], bool]:
-        """Remove the range. Return its rows, or if there are over `most` an even sample and True."""
+        """Remove the range. Return up to `most` rows, evenly spread, and whether it held more."""
         order = "ORDER BY time, seq LIMIT ?"
         rows = self._select(f"{_IN_RANGE} {order}", source, start, stop, most + 1)
         if len(rows) <= most:
@@ -68,10 +71,10 @@ class StoredRows:
         last_time = f"SELECT max(time) FROM waiting WHERE {_IN_RANGE}"
         [(end,)] = self._database.read(last_time, source, start, stop)
         sample = rows[:1]
-        while len(sample) < sample_size:
+        while len(sample) < most:
             # Seeking by time costs the same for a million rows as for three thousand.
             last = sample[-1]
-            time = min(end, last.time + (end - last.time) / (sample_size - len(sample)))
+            time = min(end, last.time + (end - last.time) / (most - len(sample)))
             after = f"{_IN_RANGE} AND (time, seq) > (?, ?) {order}"
             if not (found := self._select(after, source, time, stop, last.time, last.seq, 1)):
                 break

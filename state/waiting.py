@@ -10,8 +10,9 @@ from redpso.state.database import Database
 from redpso.state.records import WaitingRow
 from redpso.state.stored_rows import StoredRows
 
-WHOLE_RANGE_MAX = 2_000
-RANGE_SAMPLE = 500  # Of a longer one. More would unsettle the model, and hold up predictions.
+RANGE_LESSONS_MAX = 2_000
+HUGE_RANGE_ROWS = 100_000
+HUGE_RANGE_LESSONS = 500  # Days of one class say little more, and would unsettle the model.
 _CELLS_IN_MEMORY_MAX = 100_000
 _CELLS_PER_ROW = 8  # What a row costs in memory, beyond its fields.
 
@@ -46,13 +47,15 @@ class Waiting:
         """
         held = self._by_seq.values()
         recent = [row for row in held if row.source == source and start <= row.time < stop]
-        rows, thinned = self.stored.take_range(source, start, stop, WHOLE_RANGE_MAX, RANGE_SAMPLE)
+        huge = self.stored.holds_over(HUGE_RANGE_ROWS, source, start, stop)
+        most = HUGE_RANGE_LESSONS if huge else RANGE_LESSONS_MAX
+        rows, thinned = self.stored.take_range(source, start, stop, most)
         for row in recent:
             self.release(row.seq)
         rows = sorted(rows + recent, key=lambda row: (row.time, row.seq))
-        if not thinned and len(rows) <= WHOLE_RANGE_MAX:
-            return rows, False, []
-        sample = _spread_over_time(rows, RANGE_SAMPLE)
+        if len(rows) <= most:
+            return rows, thinned, []
+        sample = _spread_over_time(rows, most)
         return sample, True, sorted({row.seq for row in recent} - {row.seq for row in sample})
 
     def evict(self, held_before: float) -> list[WaitingRow]:

@@ -1,5 +1,7 @@
 """The `redpso` command. Each command imports its heavy parts when it runs."""
 
+import atexit
+import gc
 import sys
 from typing import Annotated
 
@@ -52,6 +54,9 @@ def _options(
 
 
 def main() -> None:
+    # A short command spends its time on imports, and on collecting their objects at exit.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     try:
         sys.exit(app(standalone_mode=False))
     except typer.TyperException as error:

@@ -58,6 +58,7 @@ async def _serve(agent: Agent, config_path: Path) -> None:
             loop.add_signal_handler(number, signals.put_nowait, number)
         gc.collect()
         gc.freeze()  # Otherwise each full collection walks all of numba, and delays answers.
+        gc.set_threshold(1_000)  # The command line raised it, to start sooner.
         notify("READY=1")
         log.info("%s is running, with its state in %s", agent.config.name, agent.config.state_dir)
         loops = agent.watch(), _report(agent), _obey(signals, agent, config_path)

@@ -11,6 +11,7 @@ from support.daemon import DATA, LABEL
 from redpso.agent.core.commands import execute
 from redpso.agent.core.engine import open_engine
 from redpso.agent.core.status import engine_status
+from redpso.state import waiting
 
 DAY_S = 86_400
 
@@ -73,7 +74,7 @@ def test_a_label_is_scored_against_the_prediction_made_at_the_time(engine):
     send(engine, LABEL, [{"id": reading["id"], "label": label} for reading, label in rows])
     right = sum(answer.label == label for answer, (_, label) in zip(answers, rows, strict=True))
     accuracy = engine_status(engine, 0)["accuracy"]
-    assert accuracy == pytest.approx((right + 5 * before["accuracy"]) / 605, abs=1e-3)
+    assert accuracy == pytest.approx((right + 4 * before["accuracy"]) / 604, abs=1e-3)
 
 
 @pytest.mark.parametrize("on_disk", [False, True])
@@ -118,7 +119,9 @@ def test_a_range_covers_memory_disk_and_rows_still_to_come(engine):
     assert counted(engine, "labels_learned", "labels_repeated", "labels_corrected") == [60, 2, 1]
 
 
-def test_a_long_range_is_thinned_evenly_and_leaves_nothing_behind(engine):
+@pytest.mark.parametrize(("huge_from", "sample"), [(100_000, 2_000), (5_000, 500)])
+def test_a_long_range_is_thinned_evenly_and_leaves_nothing(engine, monkeypatch, huge_from, sample):
+    monkeypatch.setattr(waiting, "HUGE_RANGE_ROWS", huge_from)
     readings = [reading for reading, _ in plant.rows(12_000)]
     send(engine, DATA, readings[:9_000])
     engine.commit("to disk")
@@ -126,9 +129,9 @@ def test_a_long_range_is_thinned_evenly_and_leaves_nothing_behind(engine):
     span = "p1", plant.START + 1_000, plant.START + 11_000
     lessons = engine.store.matcher.label_range(*span, "bearing")
     times = [lesson.row.time for lesson in lessons]
-    assert len(times) == 500
-    assert max(b - a for a, b in pairwise(times)) <= 45
-    assert times[-1] - times[0] > 9_950
+    assert len(times) == sample
+    assert max(b - a for a, b in pairwise(times)) <= 2.25 * 10_000 / sample
+    assert times[-1] - times[0] > 10_000 - 4 * 10_000 / sample
     assert engine.store.matcher.label_range(*span, "bearing") == []
     engine.commit("to disk")
     settle(engine)
