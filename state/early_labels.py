@@ -1,5 +1,6 @@
 """Labels that came before their readings."""
 
+import math
 from itertools import takewhile
 
 from redpso.state.database import Database
@@ -13,6 +14,7 @@ class EarlyLabels:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._number = 0
+        self._listening_since: float | None = None
         self.held: dict[tuple[str, str], tuple[int, str, float]] = {}
         for self._number, source, row_id, label, held_at in database.read("SELECT * FROM early"):
             self.held[source, row_id] = self._number, label, held_at
@@ -32,8 +34,12 @@ class EarlyLabels:
     def expire(self, clock: float) -> int:
         """Drop those held too long, and the oldest of too many. Return how many went."""
         excess = len(self.held) - HELD_MAX
+        if self._listening_since is None:
+            self._listening_since = clock
+        # After a stop, their readings may still be in the broker's queue.
+        before = clock - HELD_MAX_S if clock - HELD_MAX_S > self._listening_since else -math.inf
         overdue = takewhile(
-            lambda item: item[0] < excess or self.held[item[1]][2] < clock - HELD_MAX_S,
+            lambda item: item[0] < excess or self.held[item[1]][2] < before,
             enumerate(self.held),
         )
         numbers = [self.held.pop(key)[0] for _, key in list(overdue)]

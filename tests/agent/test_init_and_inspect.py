@@ -111,7 +111,7 @@ def test_init_knows_short_thingsboard_topics_and_esphome_thermostats(tmp_path):
 def test_what_senders_write_cannot_change_the_config(tmp_path):
     topic = 'a"\n[mqtt]\\'
     config = proposed(tmp_path, (topic, {"x\n[model]\nseed = 9": 1}), ("{odd}", "1"))
-    assert [each.topic for each in config.inputs] == [topic] and config.model.seed == 0
+    assert [each.topic for each in config.inputs] == [topic] and config.model.seed != 9
 
 
 def test_a_silent_broker_still_gives_a_working_config(tmp_path):

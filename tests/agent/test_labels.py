@@ -155,6 +155,21 @@ def test_rows_expire_by_running_time_and_not_by_the_wall_clock(tmp_path, pass_ti
         assert counted(engine, "rows_expired", "labels_unmatched", "labels_learned") == [1, 1, 1]
 
 
+def test_a_label_ahead_of_its_reading_outlasts_a_stop_but_not_an_hour(
+    tmp_path, pass_time, monkeypatch
+):
+    with open_engine(plant.config(tmp_path), publishes=False) as engine:
+        send(engine, LABEL, [{"id": name, "label": "ok"} for name in ("queued", "never")])
+    real_time = time.time
+    monkeypatch.setattr(time, "time", lambda: real_time() + DAY_S)
+    with open_engine(plant.config(tmp_path), publishes=False) as engine:
+        settle(engine)
+        send(engine, DATA, {"id": "queued", "a": 1})
+        pass_time(3_601)
+        settle(engine)
+        assert counted(engine, "labels_learned", "labels_unmatched") == [1, 1]
+
+
 def test_at_the_size_limit_old_rows_are_thinned_evenly_per_source(tmp_path):
     with open_engine(plant.config(tmp_path, labels={"keep_mb": 1}), publishes=False) as engine:
         readings = [reading for reading, _ in plant.rows(8_000)]

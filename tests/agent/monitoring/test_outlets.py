@@ -128,7 +128,7 @@ def test_the_terminal_view_keeps_names_as_text(ran):
     shown = console.file.getvalue()
     assert re.search(f"Alarms +{SOURCE} since .*, class: {re.escape(FAULT)}", shown)
     assert f"{FIELD} 100.0%" in shown
-    assert f"{status['recent']['accuracy']:.1%} over the last 1,000 labels" in shown
+    assert "{accuracy:.1%} over the last {labels:,} labels".format(**status["recent"]) in shown
     assert "\x1b" not in shown
 
 
