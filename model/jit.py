@@ -35,8 +35,8 @@ def _compile(function: Function, **options: bool) -> Function:
     hosts_folder = numba.config.CACHE_DIR
     numba.config.CACHE_DIR = _cache_folder(Path(inspect.getfile(function)).parent)
     try:
-        compiler = numba.njit(nogil=True, fastmath=FAST_MATH, error_model="numpy", **options)
-        return cast("Function", compiler(function))
+        usual = {"nogil": True, "fastmath": FAST_MATH, "error_model": "numpy"}
+        return cast("Function", numba.njit(**usual | options)(function))
     finally:
         numba.config.CACHE_DIR = hosts_folder
 
@@ -56,6 +56,11 @@ def kernel_part(function: Function) -> Function:
     return _compile(
         function, _nrt=False, no_cfunc_wrapper=True, no_cpython_wrapper=True, forceinline=True
     )
+
+
+def exact_part(function: Function) -> Function:
+    """Like `kernel_part`, with arithmetic that is rounded as Python's is."""
+    return _compile(function, _nrt=False, no_cpython_wrapper=True, fastmath=False)
 
 
 def undispatched(call: partial[Any]) -> partial[Any]:

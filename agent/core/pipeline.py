@@ -6,7 +6,6 @@ go. Where the flushes fall changes nothing.
 
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from itertools import compress
 from typing import Any
 from zlib import crc32
 
@@ -152,11 +151,7 @@ class Pipeline:
             if any(answers.blind):
                 outcome.blind += sum(each.reason == NO_KNOWN_FIELD for each in predictions)
         if self._lessons:
-            lessons, arrivals = self._lessons, self._lesson_arrivals
-            # As in `eval`, rows from before the first label are not scored.
-            if not all(answered := [lesson.row.predicted is not None for lesson in lessons]):
-                lessons, arrivals = [*compress(lessons, answered)], [*compress(arrivals, answered)]
-            outcome.notices += self.monitor.score(lessons, arrivals)
+            outcome.notices += self.monitor.score(self._lessons, self._lesson_arrivals)
             outcome.learned += len(self._lessons)
         if answers.blocks:
             outcome.notices += self.monitor.close_blocks(answers.blocks)

@@ -84,10 +84,7 @@ class Alarms:
 
     def observe(self, rows: list[WaitingRow], predictions: list[Prediction]) -> list[Change]:
         changes = []
-        settings, classes = self._settings, self.classes
-        on_novelty = settings.on_novelty if settings.novelty else math.inf
         for at, row in enumerate(rows):
-            prediction = predictions[at]
             watch = self.watches.get(row.source) or self._add(row.source)
             if watch is None:
                 self.unwatched += 1
@@ -96,28 +93,14 @@ class Alarms:
             if is_old(row):
                 if abs(now - row.time - watch.lag_s) > LAG_STEADY_S / 2:
                     watch.lag_s, watch.lag_since = now - row.time, now
-                novel = prediction.novelty > settings.off_novelty
+                novel = predictions[at].novelty > self._settings.off_novelty
                 watch.settling_rows = SETTLING_ROWS if novel else 0
             else:
                 watch.lag_s = 0.0
                 if abs(now - watch.rhythm.beat) >= BEAT_MIN_S:
                     watch.rhythm.add_beat(now)
-                probability = 0.0
-                for label in classes:
-                    probability += prediction.probabilities.get(label, 0.0)
-                if watch.live and not (
-                    watch.on
-                    or probability >= settings.on_probability
-                    or prediction.novelty >= on_novelty
-                    or watch.by_class.rows
-                    or watch.by_novelty.rows
-                    or watch.settling_rows
-                ):
+                if not self._weigh_row(watch, row.time, predictions[at]):
                     continue
-                watch.live = True
-                if prediction.label is not None:
-                    self._weigh_class(watch, row.time, prediction, probability)
-                self._weigh_novelty(watch, row.time, prediction)
             watch.silent = False
             changes += self._publish(row.source, watch, now)
         return changes
@@ -131,27 +114,33 @@ class Alarms:
             return None
         return self.watches.setdefault(source, Watch())
 
-    def _weigh_class(
-        self, watch: Watch, time: float, prediction: Prediction, probability: float
-    ) -> None:
-        if watch.by_class.on:
-            self._weigh(watch.by_class, probability <= self._settings.off_probability, time)
-            return
-        raised = probability >= self._settings.on_probability
-        if raised:
-            watch.label = max(self.classes, key=lambda c: prediction.probabilities.get(c, 0.0))
-        self._weigh(watch.by_class, raised, time)
-
-    def _weigh_novelty(self, watch: Watch, time: float, prediction: Prediction) -> None:
-        novelty = prediction.novelty if self._settings.novelty else 0.0
-        watch.settling_rows = max(0, watch.settling_rows - 1)
-        if watch.by_novelty.on:
-            self._weigh(watch.by_novelty, novelty <= self._settings.off_novelty, time)
-            return
-        raised = novelty >= self._settings.on_novelty and not watch.settling_rows
-        if raised:
+    def _weigh_row(self, watch: Watch, time: float, prediction: Prediction) -> bool:
+        """Let a live row speak for or against each cause. Return whether anything may change."""
+        settings, by_class, by_novelty = self._settings, watch.by_class, watch.by_novelty
+        chances, chance = prediction.probabilities, 0.0
+        for label in self.classes:
+            chance += chances.get(label, 0.0)
+        novelty = prediction.novelty if settings.novelty else 0.0
+        if by_class.on:
+            class_turns = chance <= settings.off_probability
+        else:
+            class_turns = chance >= settings.on_probability
+        if by_novelty.on:
+            novelty_turns = novelty <= settings.off_novelty
+        else:
+            novelty_turns = novelty >= settings.on_novelty and watch.settling_rows <= 1
+        unsettled = by_class.rows or by_novelty.rows or watch.settling_rows or watch.silent
+        if watch.live and not (class_turns or novelty_turns or unsettled):
+            return False
+        watch.live, watch.settling_rows = True, max(0, watch.settling_rows - 1)
+        if class_turns and not by_class.on:
+            watch.label = max(filter(chances.get, self.classes), key=chances.__getitem__)
+        if novelty_turns and not by_novelty.on:
             watch.fields = prediction.novel_fields or []
-        self._weigh(watch.by_novelty, raised, time)
+        if prediction.label is not None:
+            self._weigh(by_class, class_turns, time)
+        self._weigh(by_novelty, novelty_turns, time)
+        return True
 
     def _weigh(self, latch: Latch, for_change: bool, time: float) -> None:
         if not for_change:

@@ -13,7 +13,7 @@ from redpso.agent.monitoring.scoreboard import Scoreboard
 from redpso.agent.monitoring.settings import MonitorSettings
 from redpso.agent.outputs import Notice, Prediction
 from redpso.model.monitoring.budget import Budget
-from redpso.model.monitoring.drift import ErrorDrift
+from redpso.model.monitoring.drift import ROUND_LABELS, ErrorDrift
 from redpso.model.monitoring.novelty import Novelty
 from redpso.model.steps import BlockReport
 from redpso.state.records import Lesson, WaitingRow
@@ -35,7 +35,7 @@ class _Saved(Struct):
 
 def warm_up() -> None:
     """Compile or load the kernels."""
-    _novelty(MonitorSettings()).score([])
+    _novelty(MonitorSettings()).score([], [])
 
 
 def _novelty(settings: MonitorSettings) -> Novelty:
@@ -61,14 +61,16 @@ class Monitor:
         self._budget = Budget(settings.ask.budget, seed)
         self._asked = 0
         self._scoreboard = Scoreboard()
+        self._lessons: list[Lesson] = []  # Not scored yet: too few to complete a round.
+        self._arrivals: list[float] = []
         self._error_drift = ErrorDrift()
         self._history = History()
 
     def observe(self, rows: list[WaitingRow], predictions: list[Prediction]) -> list[Notice]:
         """Set each prediction's novelty; return input drift, alarms and requests for labels."""
-        if not rows:
-            return []
-        notices = self._score_novelty(rows, predictions) if self._settings.novelty.enabled else []
+        notices = []
+        if self._settings.novelty.enabled and (moved := self._novelty.score(rows, predictions)):
+            notices = self._input_drifts(rows, moved)
         if changes := self._alarms.observe(rows, predictions):
             notices += self._log_alarms(changes)
         if self._settings.ask.budget:
@@ -79,14 +81,11 @@ class Monitor:
         """Note a reading that gave no row, such as a stopped pump's: its sensor is not silent."""
         self._alarms.hear(source, now)
 
-    def _score_novelty(self, rows: list[WaitingRow], predictions: list[Prediction]) -> list[Notice]:
-        findings = self._novelty.score(rows)
-        for at, score in enumerate(findings.scores):
-            predictions[at].novelty = score
-        for at, fields in findings.novel.items():
-            predictions[at].novel_fields = fields
+    def _input_drifts(
+        self, rows: list[WaitingRow], moved: list[tuple[int, list[str]]]
+    ) -> list[Notice]:
         notices = []
-        for at, fields in findings.moved.items():
+        for at, fields in moved:
             row = rows[at]
             if self._settings.drift.inputs and not is_old(row):
                 text = f"{', '.join(fields)} moved to a new level"
@@ -105,7 +104,14 @@ class Monitor:
 
     def score(self, lessons: list[Lesson], arrivals: list[float]) -> list[Notice]:
         """Compare labels with the predictions made at the time; return drift of the errors."""
-        notices = []
+        self._lessons += lessons
+        self._arrivals += arrivals
+        due = len(self._lessons) + len(self._scoreboard.pairs) >= ROUND_LABELS
+        return self._settle() if due else []
+
+    def _settle(self) -> list[Notice]:
+        lessons, arrivals, notices = self._lessons, self._arrivals, []
+        self._lessons, self._arrivals = [], []
         for tally in self._scoreboard.score(lessons, arrivals):
             self._history.add_round(tally)
             rise = self._error_drift.add(tally.labels - tally.right)
@@ -162,6 +168,7 @@ class Monitor:
         return self._alarms.retained()
 
     def status(self) -> dict[str, Any]:
+        self._settle()
         scores = self._scoreboard.status()
         raised = [(watch.since, name) for name, watch in self._alarms.watches.items() if watch.on]
         drifts = self._history.events("input_drifts", "error_drifts")[-LISTED_DRIFTS_MAX:]
@@ -192,6 +199,7 @@ class Monitor:
         }
 
     def history(self) -> dict[str, Any]:
+        self._settle()
         events = self._history.events("alarms", "input_drifts", "error_drifts", "marks")
         return {
             "accuracy": self._history.curve(),
@@ -201,6 +209,7 @@ class Monitor:
         }
 
     def snapshot(self) -> dict[str, Any]:
+        self._settle()
         saved = _Saved(
             scoreboard=self._scoreboard,
             history=self._history,
@@ -222,5 +231,5 @@ class Monitor:
         budget.restore(saved.budget)
         self._novelty, self._budget, self._asked = novelty, budget, saved.asked
         self._scoreboard, self._history = saved.scoreboard, saved.history
-        self._error_drift = saved.error_drift
+        self._error_drift, self._lessons, self._arrivals = saved.error_drift, [], []
         self._alarms.watches, self._alarms.unwatched = saved.watches, saved.unwatched

@@ -8,7 +8,7 @@ from typing import Any
 from jinja2 import Environment, StrictUndefined
 
 from redpso.agent.monitoring import charts, wording
-from redpso.agent.monitoring.scoreboard import NO_ANSWER, OTHER_CLASSES, Confusion
+from redpso.agent.monitoring.scoreboard import OTHER_CLASSES, Confusion
 
 CLASSES_MAX = 12
 FEATURES_MAX = 15
@@ -52,7 +52,7 @@ def _matrix(confusion: Confusion) -> dict[str, Any]:
         right[row] = right.get(row, 0) + answers.get(label, 0)
         counts = rows.setdefault(row, {})
         for answer, count in answers.items():
-            column = answer if answer in shown or answer == NO_ANSWER else OTHER_CLASSES
+            column = answer if answer in shown else OTHER_CLASSES
             counts[column] = counts.get(column, 0) + count
-    extras = [c for c in (OTHER_CLASSES, NO_ANSWER) if any(c in row for row in rows.values())]
+    extras = [OTHER_CLASSES] if any(OTHER_CLASSES in row for row in rows.values()) else []
     return {"columns": list(dict.fromkeys(shown + extras)), "matrix": rows, "right": right}

@@ -15,7 +15,6 @@ from redpso.state.records import Lesson
 RECENT_ROUNDS = 20
 CLASSES_MAX = 256
 OTHER_CLASSES = "(other)"
-NO_ANSWER = ""
 
 Confusion = dict[str, dict[str, Count]]  # By label, then by answer.
 
@@ -83,7 +82,9 @@ class Scoreboard(Struct):
         pairs, delays_s, streaks = self.pairs, self.delays_s, self.streaks
         for at, lesson in enumerate(lessons):
             row, label, arrival = lesson.row, lesson.label, arrivals[at]
-            pairs.append((label, row.predicted or NO_ANSWER))
+            if row.predicted is None:  # As in `eval`: it is from before the first label.
+                continue
+            pairs.append((label, row.predicted))
             delays_s.append(arrival - row.arrived)
             if streak := streaks.get(row.source):
                 self.repeats += streak.add(lesson, arrival)
@@ -99,7 +100,7 @@ class Scoreboard(Struct):
         self.total.add(closed)
         self.recent = [*self.recent[1 - RECENT_ROUNDS :], closed]
         # Only a class that has just gained can have taken the lead.
-        rivals = (self.commonest or NO_ANSWER, *closed.confusion)
+        rivals = filter(None, (self.commonest, *closed.confusion))
         self.commonest = max(rivals, key=lambda c: sum(self.total.confusion.get(c, {}).values()))
         self.pairs.clear()
         self.delays_s.clear()
@@ -116,7 +117,7 @@ class Scoreboard(Struct):
             tally.majority += count * (label == (self.commonest or self.pairs[0][0]))
             if full:
                 label = label if label in known else OTHER_CLASSES
-                answer = answer if answer in known or answer == NO_ANSWER else OTHER_CLASSES
+                answer = answer if answer in known else OTHER_CLASSES
             answers = confusion.setdefault(label, {})
             answers[answer] = answers.get(answer, 0) + count
         return Round(tally, confusion, max(0.0, median_high(self.delays_s or [0.0])))

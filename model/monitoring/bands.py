@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from redpso.model.jit import kernel_in_place, kernel_part
+from redpso.model.jit import exact_part, kernel_in_place, kernel_part
 
 Record = Any  # One element of a structured array.
 
@@ -45,6 +45,7 @@ TREND = _floats("time", "rows", "total", "stretches", "last", "before_last", "lo
 VALUE_MAX = 1e100
 SCORE_SCALE = 100_000
 NAMED_FIELDS = 3
+NAMING_CELLS = NAMED_FIELDS + 3  # The fields, how many they are, the row, and whether they moved.
 NO_FIELD = -1
 
 SMOOTHING = 0.1
@@ -66,6 +67,12 @@ MEMORY_ROWS_MIN = 2_000
 STRETCH_ROWS = 200
 STRETCHES_MIN = 7
 STRETCH_FADING = 0.001
+
+
+@exact_part
+def _rounded(score: float) -> float:
+    """With fast division it would print as 0.30000000000000004."""
+    return math.floor(SCORE_SCALE * score + 0.5) / SCORE_SCALE
 
 
 @kernel_part
@@ -200,32 +207,43 @@ def _rank(distances: NDArray[np.float64], fields: NDArray[np.int64], far: float,
             at, fields[place] = fields[place], at
 
 
+@kernel_part
+def _enter(named: NDArray[np.int64], namings: int, source: int, row: int, moved: bool) -> int:
+    """Make the fields in `named[source]`, if any, the next naming. Return how many there are."""
+    count = 0
+    for place in range(NAMED_FIELDS):
+        count += named[source, place] != NO_FIELD
+        named[namings, place] = named[source, place]
+    named[namings, -3], named[namings, -2], named[namings, -1] = count, row, moved
+    return namings + (count > 0)
+
+
 @kernel_in_place
 def score_rows(
     series: NDArray[np.void],
     trends: NDArray[np.void],
     rules: tuple[int, float, int],
-    rows: int,
     packed: NDArray[np.float64],
     scores: NDArray[np.float64],
     named: NDArray[np.int64],
     distances: NDArray[np.float64],
+    rows: int,
 ) -> int:
-    """Score and learn each row of `packed`, and return how many rows name a field.
+    """Score and learn each row of `packed`, and return how many namings are in `named`.
 
     A packed row is: n, n indices into `series` (SERIES[fields, 2]) and `trends` (TREND[fields]),
-    its time, n values. NaN and NO_FIELD are passed over. `scores` gets whole numbers up to
-    SCORE_SCALE. `named` (int64[rows, 2, NAMED_FIELDS]) gets each row's most novel fields and those
-    that moved, ended by NO_FIELD. `distances` (float64[NAMED_FIELDS]) is room to work in.
+    its time, n values. NaN and NO_FIELD are passed over. `scores` gets numbers of five
+    decimals. `named` (int64[2 * rows, NAMING_CELLS]) gets the most novel fields of a novel row, and
+    those that moved. `distances` (float64[NAMED_FIELDS]) is room to work in.
     """
-    start = naming_rows = 0
+    start = namings = 0
     for row in range(rows):
         width = int(packed[start])
         time = packed[start + width + 1]
-        novel = named[row, 0]
+        novel, shifted = namings, namings + 1
         for place in range(NAMED_FIELDS):
             distances[place] = 0
-            named[row, 0, place] = named[row, 1, place] = NO_FIELD
+            named[novel, place] = named[shifted, place] = NO_FIELD
         first = second = spike = 0.0
         moved = 0
         for column in range(start + 1, start + 1 + width):
@@ -248,15 +266,15 @@ def score_rows(
             alone = SPIKE_DISTANCE_MAX * (1 - 1 / reaches) if reaches > 1 else 0.0
             spike = max(spike, alone)
             if max(distance, alone) > NAMING_DISTANCE:
-                _rank(distances, novel, max(distance, alone), at)
+                _rank(distances, named[novel], max(distance, alone), at)
             if _has_moved(trend, values) and moved < NAMED_FIELDS:
-                named[row, 1, moved] = at
+                named[shifted, moved] = at
                 moved += 1
         # Only the two farthest fields count, so that many ordinary ones never add up to an alarm.
         odds = 4 * (max(math.hypot(first, second), spike) / ALARM_DISTANCE) ** 3
-        scores[row] = math.floor(SCORE_SCALE * (1 - 1 / (1 + odds)) + 0.5)
-        if scores[row] < NAMING_SCORE * SCORE_SCALE:
-            novel[0] = NO_FIELD
-        naming_rows += novel[0] != NO_FIELD or moved > 0
+        scores[row] = _rounded(1 - 1 / (1 + odds))
+        if scores[row] >= NAMING_SCORE:
+            namings = _enter(named, namings, novel, row, False)
+        namings = _enter(named, namings, shifted, row, True)
         start += 2 * width + 2
-    return naming_rows
+    return namings

@@ -4,6 +4,7 @@ import math
 import struct
 from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
+from functools import partial
 from typing import Annotated, Any, Protocol
 
 import msgspec
@@ -11,10 +12,11 @@ import numpy as np
 from msgspec import Meta, Struct
 from numpy.typing import NDArray
 
+from redpso.model.jit import undispatched
 from redpso.model.monitoring.bands import (
     NAMED_FIELDS,
+    NAMING_CELLS,
     NO_FIELD,
-    SCORE_SCALE,
     SERIES,
     TREND,
     VALUE_MAX,
@@ -23,6 +25,7 @@ from redpso.model.monitoring.bands import (
 
 FIELDS_MAX = 100_000  # Over all sources; about 300 bytes each.
 CATEGORIES_MAX = 32
+_NAMING = struct.Struct(f"{NAMING_CELLS}q")
 
 
 class Row(Protocol):
@@ -34,12 +37,9 @@ class Row(Protocol):
     def fields(self) -> Mapping[str, float | str | None]: ...
 
 
-class Findings(Struct, gc=False):
-    """A score for each row, and names of fields by the position of their row."""
-
-    scores: list[float]
-    novel: dict[int, list[str]] = {}
-    moved: dict[int, list[str]] = {}
+class Answer(Protocol):
+    novelty: float
+    novel_fields: list[str] | None
 
 
 class Categories(Struct):
@@ -71,21 +71,23 @@ class _Source:
 
     def lay_out(self, names: tuple[str, ...], indices: list[int], unscored: int) -> None:
         self.names, self.unscored = names, unscored
-        self.pack = struct.Struct(f"{len(names) + 1}d").pack
-        self.header = self.pack(len(names), *indices)
+        self.header = struct.pack(f"{len(names) + 1}d", len(names), *indices)
+        self.pack = struct.Struct(f"{len(self.header)}s{len(names) + 1}d").pack
 
 
 class _Room:
-    """The kernel's working arrays, and views of them: for one row, numpy's calls cost too much."""
+    """The kernel with its arrays, and views of them: for one row, numpy's calls cost too much."""
 
-    def __init__(self, packed_bytes: int) -> None:
+    def __init__(self, packed_bytes: int, *state: object) -> None:
         rows = packed_bytes // 16  # A row without fields takes two numbers.
         packed, scores = np.empty(packed_bytes // 8), np.empty(rows)
-        named = np.empty((rows, 2, NAMED_FIELDS), np.int64)
-        self.arrays = (packed, scores, named, np.empty(NAMED_FIELDS))
-        self.packed_view = packed.view(np.uint8).data
-        self.scores_view = scores.data
-        self.named_view = named.reshape(-1).data
+        named = np.empty((2 * rows, NAMING_CELLS), np.int64)
+        call = partial(score_rows, *state, packed, scores, named, np.empty(NAMED_FIELDS))
+        call(0)
+        self.score = undispatched(call)
+        self.packed = packed.view(np.uint8).data
+        self.scores = scores.data
+        self.named = named.reshape(-1).data
 
 
 class _Saved(Struct):
@@ -109,7 +111,6 @@ class Novelty:
     ) -> None:
         self._rules = (warm_up_rows, float(accept_after_s), accept_after_visits)
         self._ignore = ignore
-        self._room = _Room(0)
         self._clear()
 
     def _clear(self) -> None:
@@ -117,47 +118,50 @@ class Novelty:
         self._names: list[str] = []
         self._series = np.zeros((16, 2), SERIES)
         self._trends = np.zeros(16, TREND)
+        self._room: _Room | None = None
         self.unscored = 0  # Values of fields beyond FIELDS_MAX.
 
-    def score(self, rows: Sequence[Row]) -> Findings:
-        """Score each row against the rows before it, and learn from it."""
-        packed, count, room = self._pack(rows), len(rows), self._room
-        if len(packed) > len(room.packed_view):
-            room = self._room = _Room(len(packed))
-        room.packed_view[: len(packed)] = packed
-        naming_rows = score_rows(self._series, self._trends, self._rules, count, *room.arrays)
-        # Divided here, since the kernel's fast division would print as 0.30000000000000004.
-        findings = Findings([score / SCORE_SCALE for score in room.scores_view[:count]])
-        if naming_rows:
-            named, names = room.named_view, self._names
-            for at, first in enumerate(named[: 2 * count * NAMED_FIELDS : NAMED_FIELDS]):
-                if first != NO_FIELD:
-                    indices = named[at * NAMED_FIELDS : (at + 1) * NAMED_FIELDS]
-                    by_row = findings.moved if at % 2 else findings.novel
-                    by_row[at // 2] = [names[index] for index in indices if index != NO_FIELD]
-        return findings
+    def score(self, rows: Sequence[Row], answers: Sequence[Answer]) -> list[tuple[int, list[str]]]:
+        """Note in each row's answer how novel it is, and learn from it.
 
-    def _pack(self, rows: Sequence[Row]) -> bytearray:
-        packed = bytearray()
+        Return the places of the rows at which fields have moved for good, with those fields.
+        """
+        parts = []
         for row in rows:
             fields = row.fields
             source = self._sources.get(row.source) or self._add_source(row.source)
-            if (names := tuple(fields)) != source.names:
-                self._lay_out(source, names)
-            self.unscored += source.unscored
-            packed += source.header
+            if tuple(fields) != source.names:
+                self._lay_out(source, tuple(fields))
+            if source.unscored:
+                self.unscored += source.unscored
             if source.plain:
                 try:
-                    packed += source.pack(row.time, *fields.values())
+                    parts.append(source.pack(source.header, row.time, *fields.values()))
                     continue
                 except struct.error:
                     source.plain = False
-            numbers = [
-                value if type(value) is float else self._number(source, name, value)
-                for name, value in fields.items()
-            ]
-            packed += source.pack(row.time, *numbers)
-        return packed
+            parts.append(source.pack(source.header, row.time, *self._numbers(source, fields)))
+        packed, room, moved = b"".join(parts), self._room, []
+        if room is None or len(packed) > len(room.packed):
+            room = self._room = _Room(len(packed), self._series, self._trends, self._rules)
+        room.packed[: len(packed)] = packed
+        namings = room.score(len(rows))
+        for at, answer in enumerate(answers):
+            answer.novelty = room.scores[at]
+        for offset in range(0, namings * _NAMING.size, _NAMING.size):
+            first, second, third, count, at, has_moved = _NAMING.unpack_from(room.named, offset)
+            names = [self._names[first], self._names[second], self._names[third]][:count]
+            if has_moved:
+                moved.append((at, names))
+            else:
+                answers[at].novel_fields = names
+        return moved
+
+    def _numbers(self, source: _Source, fields: Mapping[str, float | str | None]) -> list[float]:
+        return [
+            value if type(value) is float else self._number(source, name, value)
+            for name, value in fields.items()
+        ]
 
     def _number(self, source: _Source, name: str, value: float | str | None) -> float:
         if value is None or name not in source.indices:
@@ -192,6 +196,7 @@ class Novelty:
         if len(self._names) == len(self._trends):
             self._series = np.concatenate([self._series, np.zeros_like(self._series)])
             self._trends = np.concatenate([self._trends, np.zeros_like(self._trends)])
+            self._room = None
         source.indices[name] = len(self._names)
         self._names.append(name)
 

@@ -17,11 +17,12 @@ BUSY = {"alarms": {"classes": ["fault"]}, "ask": {"budget": 0.1}}
 
 def test_scores_agree_with_scikit_learn():
     draw = random.Random(0)
-    pairs = [(draw.choice("aaabc"), draw.choice(["a", "a", "b", None])) for _ in range(2_017)]
+    pairs = [(draw.choice("aaabc"), draw.choice("aabc")) for _ in range(2_017)]
     monitor = monitor_with()
+    score(monitor, [("a", None)] * 3)  # Rows from before the first label are not scored.
     score(monitor, pairs, delay_s=10)
     status = monitor.status()
-    labels, answers = [label for label, _ in pairs], [answer or "" for _, answer in pairs]
+    labels, answers = [label for label, _ in pairs], [answer for _, answer in pairs]
     assert status["accuracy"] == pytest.approx(accuracy_score(labels, answers))
     recall = recall_score(labels, answers, labels=list("abc"), average=None)
     assert status["recall"] == pytest.approx(dict(zip("abc", recall, strict=True)))
@@ -60,7 +61,7 @@ def test_a_label_sensor_that_sticks_is_warned_of():
 
 def test_a_misspelt_alarm_class_is_warned_of():
     monitor = monitor_with(alarms={"classes": ["Bearing", "leak"]})
-    score(monitor, [("bearing", None), ("ok", None)])
+    score(monitor, [("bearing", "ok"), ("ok", "ok")])
     (warning,) = monitor.status()["warnings"]
     assert "'Bearing', but labels say 'bearing'" in warning
 

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -20,17 +22,28 @@ def noise(rows, seed=0, fields=8):
     return np.random.default_rng(seed).normal(size=(rows, fields))
 
 
+def findings_of(novelty, values, **options):
+    rows = rows_of(values, **options)
+    answers = [SimpleNamespace(novelty=None, novel_fields=None) for _ in rows]
+    return SimpleNamespace(
+        moved=novelty.score(rows, answers),
+        scores=[answer.novelty for answer in answers],
+        novel=[answer.novel_fields for answer in answers],
+    )
+
+
 def scores_of(novelty, values, **options):
-    return np.array(novelty.score(rows_of(values, **options)).scores)
+    return np.array(findings_of(novelty, values, **options).scores)
 
 
 @pytest.mark.parametrize("scale, offset", [(1, 0), (1e-9, 0), (1e6, -1e12)])
 def test_a_shift_is_novel_in_any_unit_and_its_fields_are_named(scale, offset):
     values = noise(1_100)
     values[1_000:] += 6 * TWO_FIELDS
-    findings = make().score(rows_of(values * scale + offset))
+    findings = findings_of(make(), values * scale + offset)
     assert max(findings.scores[:1_000]) < ALARMING < min(findings.scores[1_020:])
     assert set(findings.novel[1_099][:2]) == {"x0", "x1"}
+    assert all(score == round(score, 5) for score in findings.scores)
 
 
 def test_a_lasting_fault_stays_novel_until_it_has_lasted_the_set_time():
@@ -70,7 +83,7 @@ def test_one_wild_value_is_not_alarming_and_hides_no_later_fault(glitch, row):
 def test_a_lone_outlier_still_scores_high():
     values = noise(1_000)
     values[900, 3] = 100
-    findings = make().score(rows_of(values))
+    findings = findings_of(make(), values)
     assert findings.scores[900] > 0.6
     assert findings.novel[900][0] == "x3"
 
@@ -87,7 +100,7 @@ def test_a_constant_may_move_by_a_small_step_but_not_by_a_large_one():
 def test_a_new_category_is_novel_but_free_text_is_not():
     usual = [{"state": "ab"[i % 2], "note": f"n{i}", "gone": None} for i in range(1_000)]
     broken = [{"state": "jammed", "note": f"m{i}"} for i in range(50)]
-    findings = make().score(rows_of(usual + broken))
+    findings = findings_of(make(), usual + broken)
     assert max(findings.scores[:1_000]) < 0.1
     assert findings.scores[-1] > ALARMING
     assert findings.novel[1_049] == ["state"]
@@ -112,8 +125,8 @@ def test_ignored_fields_are_never_novel():
 def test_a_shift_too_small_to_be_novel_is_reported_once_as_a_move(seed):
     values = noise(10_000, seed)
     values[5_000 + 37 * seed :, 4] += 1
-    findings = make().score(rows_of(values))
-    ((row, fields),) = findings.moved.items()
+    findings = findings_of(make(), values)
+    ((row, fields),) = findings.moved
     assert 5_000 < row < 6_000
     assert fields == ["x4"]
 
@@ -137,4 +150,4 @@ def test_any_rows_score_from_0_to_1_and_can_be_saved(fields):
     scores = scores_of(novelty, fields * 10)
     assert np.all((scores >= 0) & (scores <= 1))
     restored.restore(novelty.snapshot())
-    assert restored.score(rows_of(fields[::-1])) == novelty.score(rows_of(fields[::-1]))
+    assert findings_of(restored, fields[::-1]) == findings_of(novelty, fields[::-1])
