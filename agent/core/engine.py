@@ -115,7 +115,7 @@ class Engine:
             self.router.feed(events.Ticked(now))
             made_rows = self.pipeline.next_seq > self._flushed_seq
             # A tick that did nothing is no reason to write to the disk.
-            self.recorder.dirty = was_dirty or due or made_rows or len(self.recorder.events) > 3600
+            self.recorder.dirty = was_dirty or due or made_rows or len(self.recorder.packed) > 3600
         return self.flush()
 
     def catch_up(self, now: float) -> tuple[Results, bool]:
@@ -184,6 +184,7 @@ class Engine:
 
     def _run(self) -> Outcome:
         outcome = self.pipeline.flush()
+        self.recorder.pack_events()
         self._flushed_seq = self.pipeline.next_seq
         self._totals["labels_learned"] += outcome.learned
         self._totals["blocks"] += outcome.blocks

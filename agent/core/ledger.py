@@ -1,10 +1,14 @@
 """What one commit writes to the journal. These are stored: names and order are a format."""
 
+from typing import Generic, TypeVar
+
 from msgspec import Struct, msgpack
 
 from redpso.agent.config import ModeChoice
 from redpso.agent.core.events import Event
 from redpso.sensors.records import Reading
+
+Entry = TypeVar("Entry")  # An event, or one that is already packed.
 
 
 class Ledger(Struct, kw_only=True, omit_defaults=True):
@@ -18,15 +22,15 @@ class Ledger(Struct, kw_only=True, omit_defaults=True):
     filters: list[str] = []  # What the broker's session is subscribed to.
 
 
-class Record(Struct, array_like=True):
+class Record(Struct, Generic[Entry], array_like=True):
     first_seq: int  # Of the first row that the events make.
-    events: list[Event]
+    events: list[Entry]
     released: list[int]
     receipts: list[int]
     ledger: Ledger
 
 
-record_decoder = msgpack.Decoder(Record)
+record_decoder = msgpack.Decoder(Record[Event])
 
 
 def content_of(reading: Reading) -> bytes:

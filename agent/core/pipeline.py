@@ -6,10 +6,12 @@ go. Where the flushes fall changes nothing.
 
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from itertools import islice, repeat
 from typing import Any
 from zlib import crc32
 
 import msgspec
+import numpy as np
 
 from redpso.agent.config import time_zone
 from redpso.agent.core import events
@@ -24,6 +26,7 @@ from redpso.state.records import Lesson, WaitingRow
 LabelledRow = tuple[WaitingRow, str | None]  # With the label that its reading carried.
 
 NO_KNOWN_FIELD = "the row has no value in a field that the model has learned"
+_from_epoch = datetime.fromtimestamp
 _COUNTERS = 4096  # Sources share these by a hash of their names.
 
 
@@ -208,21 +211,20 @@ def _window(settings: PipelineSettings) -> Window:
 
 def _answer(rows: list[WaitingRow], answers: Answers, mode: str) -> list[Prediction]:
     """Give each row its ticket, and word its prediction."""
-    predictions = []
-    chances = answers.probabilities.astype(float).round(6).tolist()
-    columns = answers.labels, answers.tickets, answers.classes_known, answers.blind, chances
-    for row, label, ticket, known, blind, odds in zip(rows, *columns, strict=True):
+    predictions, classes = [], answers.classes
+    chances = np.rint(answers.probabilities * 1e6) / 1e6
+    columns = answers.labels, answers.tickets, answers.classes_known, answers.blind
+    by_class = map(dict, map(zip, repeat(classes), chances.tolist()))
+    for row, odds, label, ticket, known, blind in zip(rows, by_class, *columns, strict=True):
         row.ticket, row.predicted = ticket, label
-        time = datetime.fromtimestamp(row.time, UTC)
+        time = _from_epoch(row.time, UTC)
         if known < 2 or blind or label is None:
-            why = not_ready(answers.classes[:known]) if known < 2 else NO_KNOWN_FIELD
+            why = not_ready(classes[:known]) if known < 2 else NO_KNOWN_FIELD
             predictions.append(Prediction(row.id, row.source, time, None, None, {}, 0, mode, why))
-        else:
-            by_class = dict(zip(answers.classes, odds[:known], strict=False))
-            chance = by_class[label]
-            predictions.append(
-                Prediction(row.id, row.source, time, label, chance, by_class, 0, mode)
-            )
+            continue
+        if known < len(classes):
+            odds = dict(islice(odds.items(), known))
+        predictions.append(Prediction(row.id, row.source, time, label, odds[label], odds, 0, mode))
     return predictions
 
 

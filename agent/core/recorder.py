@@ -34,6 +34,7 @@ class Recorder:
         self.newest = recovered.checkpoint
         self.checkpoint_failure: str | None = None
         self.events: list[Event] = []
+        self.packed: list[msgspec.Raw] = []  # The events before those.
         self.dirty = False  # Set by whoever changes something that must be kept.
         self._pipeline, self._store = recovered.pipeline, recovered.store
         self._first_seq = self._pipeline.next_seq
@@ -46,6 +47,11 @@ class Recorder:
     def unsaved_bytes(self) -> int:
         """How much journal there is since the newest checkpoint."""
         return self._store.journal.end - (self.newest.position if self.newest else 0)
+
+    def pack_events(self) -> None:
+        """Call this once their rows have tickets. Done now, it finds them in the CPU's cache."""
+        self.packed += map(msgspec.Raw, map(msgspec.msgpack.encode, self.events))
+        self.events.clear()
 
     def commit(self, checkpoint: str | None = None, *, requested: bool = False) -> Future[bool]:
         """Start a commit of all that is flushed. Given a reason, also write a checkpoint.
@@ -122,14 +128,15 @@ class Recorder:
         store, ledger = self._store, self.ledger
         ledger.totals = dict(+store.totals)
         ledger.clock, ledger.wall_time = store.clock(), time.time()
+        self.pack_events()
         record = Record(
-            self._first_seq, self.events, store.matcher.released, store.receipts.unsaved, ledger
+            self._first_seq, self.packed, store.matcher.released, store.receipts.unsaved, ledger
         )
         if store.journal.end - self._durable_to < UNWRITTEN_BYTES_MAX:
             store.journal.append(msgspec.msgpack.encode(record))
         else:
             self._has_gap = True
-        self.events, store.matcher.released, store.receipts.unsaved = [], [], []
+        self.packed, store.matcher.released, store.receipts.unsaved = [], [], []
         self._first_seq, self.dirty = self._pipeline.next_seq, False
 
     def _checkpoint_reason(self) -> str | None:

@@ -97,7 +97,7 @@ def _newest_sound(
     return None
 
 
-def _recall(record: Record, store: Store, pipeline: Pipeline | None) -> None:
+def _recall(record: Record[events.Event], store: Store, pipeline: Pipeline | None) -> None:
     """Refill what the store holds in memory and, given a pipeline, replay the events too."""
     matcher, waiting = store.matcher, store.matcher.waiting
     store.receipts.recall(record.receipts)
