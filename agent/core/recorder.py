@@ -35,6 +35,7 @@ class Recorder:
         self.checkpoint_failure: str | None = None
         self.events: list[Event] = []
         self.packed: list[msgspec.Raw] = []  # The events before those.
+        self.packed_bytes = 0
         self.dirty = False  # Set by whoever changes something that must be kept.
         self._pipeline, self._store = recovered.pipeline, recovered.store
         self._first_seq = self._pipeline.next_seq
@@ -50,7 +51,9 @@ class Recorder:
 
     def pack_events(self) -> None:
         """Call this once their rows have tickets. Done now, it finds them in the CPU's cache."""
-        self.packed += map(msgspec.Raw, map(msgspec.msgpack.encode, self.events))
+        for packed in map(msgspec.msgpack.encode, self.events):
+            self.packed.append(msgspec.Raw(packed))
+            self.packed_bytes += len(packed)
         self.events.clear()
 
     def commit(self, checkpoint: str | None = None, *, requested: bool = False) -> Future[bool]:
@@ -137,7 +140,7 @@ class Recorder:
         else:
             self._has_gap = True
         self.packed, store.matcher.released, store.receipts.unsaved = [], [], []
-        self._first_seq, self.dirty = self._pipeline.next_seq, False
+        self._first_seq, self.packed_bytes, self.dirty = self._pipeline.next_seq, 0, False
 
     def _checkpoint_reason(self) -> str | None:
         waited_s = time.monotonic() - self._checkpoint_tried_at

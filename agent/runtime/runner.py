@@ -20,6 +20,7 @@ from redpso.agent.runtime.worker import Worker
 
 STATUS_INTERVAL_S = 10
 ROWS_PER_COMMIT_MAX = 5_000  # Predicted or learned. They stay in memory until the commit.
+BYTES_PER_COMMIT_MAX = 2 << 20
 _MEASURE_BACKLOG_FROM = 0.3  # A less busy agent has none.
 
 
@@ -156,7 +157,8 @@ class Runner:
         if results.predictions:
             self._readers.deliver(results.predictions)
         self._uncommitted_rows += len(results.predictions) + results.learned
-        if self._uncommitted_rows >= ROWS_PER_COMMIT_MAX:
+        bulky = self.engine.recorder.packed_bytes >= BYTES_PER_COMMIT_MAX
+        if bulky or self._uncommitted_rows >= ROWS_PER_COMMIT_MAX:
             self._commit_due.set()
 
     async def _commit_loop(self) -> None:
