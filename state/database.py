@@ -25,6 +25,9 @@ CREATE INDEX waiting_by_key ON waiting (key);
 CREATE TABLE layouts (layout INTEGER PRIMARY KEY, last_seq INTEGER, names BLOB);
 CREATE TABLE spent (source TEXT, start REAL, stop REAL, last_seq INTEGER);
 CREATE TABLE ranges (number INTEGER PRIMARY KEY, source TEXT, start REAL, stop REAL, label TEXT);
+CREATE TABLE range_queue (
+    number INTEGER PRIMARY KEY, source TEXT, start REAL, stop REAL, label TEXT
+);
 CREATE TABLE early (number INTEGER PRIMARY KEY, source TEXT, id TEXT, label TEXT, held_at REAL);
 CREATE TABLE shelf (number INTEGER PRIMARY KEY, size INTEGER, lessons BLOB);
 CREATE TABLE outbox (last INTEGER PRIMARY KEY, messages BLOB);

@@ -8,6 +8,7 @@ from redpso.state.database import Database
 from redpso.state.journal import Journal
 from redpso.state.matcher import Matcher
 from redpso.state.outbox import Outbox
+from redpso.state.range_queue import RangeQueue
 from redpso.state.receipts import Receipts
 from redpso.state.shelf import Shelf
 from redpso.state.upkeep import Retention, Upkeep
@@ -25,11 +26,17 @@ class Store:
             self.journal = Journal(database, at_least=journal_at_least)
             self.matcher = Matcher(database, self.totals, self.clock)
             self.shelf = Shelf(database, self.totals)
+            self.range_queue = RangeQueue(database, self.totals)
             self.outbox = Outbox(database, self.totals)
             self.upkeep = Upkeep(database, self.matcher, self.shelf, self.totals, retention)
         except BaseException:
             database.close()
             raise
+
+    @property
+    def put_off(self) -> int:
+        """How many labels wait on disk to be learned."""
+        return self.shelf.count + self.range_queue.count
 
 
 def set_aside(folder: Path) -> None:

@@ -15,7 +15,7 @@ from redpso.agent.core.engine import Engine
 from redpso.agent.core.status import engine_status
 from redpso.agent.errors import UserError
 from redpso.model.learner import Learner
-from redpso.sensors.records import RangeLabel, Reading
+from redpso.sensors.records import Reading
 from redpso.state import checkpoint_file
 from redpso.state.errors import StateError
 from redpso.state.outbox import Outgoing
@@ -85,16 +85,17 @@ class Learning(Command):
     discard: bool = False
 
     def run(self, engine: Engine) -> dict[str, Any]:
-        shelf, ledger = engine.store.shelf, engine.recorder.ledger
-        discarded = shelf.count if self.discard else 0
+        store, ledger = engine.store, engine.recorder.ledger
+        discarded = store.put_off if self.discard else 0
         if self.discard:
-            engine.store.totals["labels_discarded"] += discarded
-            shelf.clear()
+            store.totals["labels_discarded"] += discarded
+            store.shelf.clear()
+            store.range_queue.clear()
         ledger.paused = self.paused
         engine.router.feed(
             events.Marked(time.time(), "learning", "paused" if self.paused else "resumed")
         )
-        return {"paused": self.paused, "put_off": shelf.count, "discarded": discarded}
+        return {"paused": self.paused, "put_off": store.put_off, "discarded": discarded}
 
 
 class Mode(Command):
@@ -126,10 +127,8 @@ class Label(Command):
     def run(self, engine: Engine) -> dict[str, Any]:
         _require_source(engine, self.source)
         before = engine.store.totals.copy()
-        rows = engine.router.label(
-            [RangeLabel(self.source, self.start, self.end, self.label)], time.time()
-        )
-        engine.recorder.dirty = True
+        span = self.source, self.start, self.end, self.label
+        rows = engine.router.label_range(span, time.time())
         since = engine.store.totals - before
         return {
             "rows": rows,

@@ -185,7 +185,7 @@ class Engine:
     def _run(self) -> Outcome:
         outcome = self.pipeline.flush()
         self.recorder.pack_events()
-        self._flushed_seq = self.pipeline.next_seq
+        self._flushed_seq, self.router.range_work = self.pipeline.next_seq, 0
         self._totals["labels_learned"] += outcome.learned
         self._totals["blocks"] += outcome.blocks
         return outcome

@@ -3,6 +3,8 @@
 from collections import deque
 from collections.abc import Sequence
 
+from msgspec.structs import astuple
+
 from redpso.agent.core import events
 from redpso.agent.core.events import Event
 from redpso.agent.core.ledger import content_of
@@ -10,16 +12,21 @@ from redpso.agent.core.pipeline import Pipeline
 from redpso.agent.core.recorder import Recorder
 from redpso.sensors.records import IdLabel, RangeLabel, Reading
 from redpso.state.database import UnavailableError
+from redpso.state.range_queue import Span
 from redpso.state.records import Lesson
 from redpso.state.shelf import SLICE
 from redpso.state.store import Store
 
 PARKED_LABELS_MAX = 50_000
+# The work on ranges that one batch, or one slice of catching up, may do, counted in lessons.
+RANGE_WORK_PER_BATCH, RANGE_WORK_PER_SLICE = 20_000, 2_000
+WORK_PER_RANGE = 20  # What even an empty one costs.
 
 
 class Router:
     def __init__(self, pipeline: Pipeline, store: Store, recorder: Recorder) -> None:
         self.postponing = False  # Learning is put off while the CPU is short.
+        self.range_work = 0  # In this batch.
         self._pipeline, self._store, self._recorder = pipeline, store, recorder
         self._totals, self._matcher = store.totals, store.matcher
         self._parked: deque[IdLabel | RangeLabel] = deque()  # They wait for a failed disk.
@@ -43,23 +50,33 @@ class Router:
         elif fresh:
             self.feed(events.Arrived(now, fresh, history))
 
-    def label(self, labels: Sequence[IdLabel | RangeLabel], now: float, stale: bool = False) -> int:
-        """Teach the rows that `labels` name, and return how many there were."""
-        lessons = []
+    def label(
+        self, labels: Sequence[IdLabel | RangeLabel], now: float, stale: bool = False
+    ) -> None:
+        """Teach the rows that `labels` name."""
+        lessons, queue = [], self._store.range_queue
         for label in labels:
             try:
-                if isinstance(label, RangeLabel):
-                    span = label.source, label.start, label.end
-                    lessons += self._matcher.label_range(*span, label.label)
-                elif lesson := self._matcher.label_id(label.source, label.id, label.label, stale):
-                    self._store.upkeep.note_fault(lesson)
-                    lessons.append(lesson)
+                if isinstance(label, IdLabel):
+                    if lesson := self._matcher.label_id(label.source, label.id, label.label, stale):
+                        self._store.upkeep.note_fault(lesson)
+                        lessons.append(lesson)
+                elif queue.count or self.range_work >= RANGE_WORK_PER_BATCH:
+                    queue.add(astuple(label))
+                else:
+                    lessons += self._match_range(astuple(label))
             except UnavailableError:
                 if len(self._parked) < PARKED_LABELS_MAX:
                     self._parked.append(label)
                 else:
                     self._totals["labels_lost"] += 1
         self._teach(lessons, now)
+
+    def label_range(self, span: Span, now: float) -> int:
+        """Teach a range at once, and return how many rows it gave."""
+        lessons = self._match_range(span)
+        self._teach(lessons, now)
+        self._recorder.dirty = True
         return len(lessons)
 
     def feed(self, event: Event) -> None:
@@ -76,6 +93,10 @@ class Router:
         """Do one slice of the work that can wait, and return whether there is more."""
         store = self._store
         try:
+            for span in store.range_queue.drain():  # Before their rows expire or get a default.
+                if self.range_work >= RANGE_WORK_PER_SLICE:
+                    return True
+                self.label_range(span, now)
             lessons, more = store.upkeep.step(store.journal.end - store.journal.start)
             self._teach(lessons, now)
             if store.shelf.count and self._is_learning:
@@ -86,6 +107,11 @@ class Router:
         parked = [self._parked.popleft() for _ in range(min(len(self._parked), SLICE))]
         self.label(parked, now)
         return more or bool(parked)
+
+    def _match_range(self, span: Span) -> list[Lesson]:
+        lessons = self._matcher.label_range(*span)
+        self.range_work += len(lessons) + WORK_PER_RANGE
+        return lessons
 
     @property
     def _is_learning(self) -> bool:

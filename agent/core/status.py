@@ -47,7 +47,7 @@ def engine_status(engine: Engine, now: float) -> dict[str, Any]:
         "dropped": sum(totals[name] for name in _DROPS) + window["dropped"],
         "learning": {
             "paused": recorder.ledger.paused,
-            "put_off": engine.store.shelf.count,
+            "put_off": engine.store.put_off,
             "why_not": _why_not_learning(engine),
         },
         **monitor,

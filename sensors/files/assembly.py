@@ -20,7 +20,7 @@ from redpso.sensors.files.table import Choices, Table
 CELLS_MAX = 500_000_000  # Each takes 8 bytes.
 FIRST_ROWS = 200
 CHUNK_CELLS = 4_000  # Few enough to stay in the CPU's cache.
-CHUNK_ROWS_MIN = 32
+CHUNK_ROWS_MIN = 96
 JSON_LABEL = "label"  # The keys of an object have no dependable order.
 
 

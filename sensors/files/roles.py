@@ -55,11 +55,13 @@ def _role_of_numbers(words: list[str], numbers: NDArray[np.float64]) -> Role | N
     steps = np.diff(numbers)
     enough = len(numbers) >= ROWS_TO_TELL
     rises = enough and numbers[-1] != numbers[0] and _is_ordered(steps)
-    is_epoch = any(_are_between(numbers / 1000**n, EARLIEST, 4 * EARLIEST) for n in range(4))
+    is_epoch = numbers.max() >= EARLIEST and any(
+        _are_between(numbers / 1000**n, EARLIEST, 4 * EARLIEST) for n in range(4)
+    )
     hints_time = is_epoch or words == ["t"] or not _TIME_WORDS.isdisjoint(words)
     if _is_time_name(words) or (hints_time and rises) or (is_epoch and words[-1:] == ["at"]):
         return Role.TIME
-    whole = bool((numbers % 1 == 0).all())
+    whole = bool((numbers == np.floor(numbers)).all())
     if (whole and " ".join(words) in _ROW_NAMES) or (enough and _counts_rows(steps)):
         return Role.ROW_NUMBER
     return Role.IDENTIFIER if whole and _is_id_name(words) else None
@@ -84,5 +86,5 @@ def _is_ordered(steps: NDArray[np.float64]) -> bool:
 
 
 def _counts_rows(steps: NDArray[np.float64]) -> bool:
-    usual = np.median(steps)
-    return bool(usual and np.isclose(steps, usual, 1e-6, 0).mean() > 0.9 and _is_ordered(steps))
+    usual = _is_ordered(steps) and np.median(steps)
+    return bool(usual and np.isclose(steps, usual, 1e-6, 0).mean() > 0.9)

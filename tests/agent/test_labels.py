@@ -1,6 +1,7 @@
 """How labels find their rows, and how long rows wait."""
 
 import random
+import shutil
 import time
 from itertools import pairwise
 
@@ -8,6 +9,7 @@ import pytest
 from support import plant
 from support.daemon import DATA, LABEL
 
+from redpso.agent.core import router
 from redpso.agent.core.commands import execute
 from redpso.agent.core.engine import open_engine
 from redpso.agent.core.status import engine_status
@@ -117,6 +119,26 @@ def test_a_range_covers_memory_disk_and_rows_still_to_come(engine):
     send(engine, DATA, readings[60:])
     send(engine, LABEL, [span, {**span, "label": "leak"}, {"id": "r0-20", "label": "bearing"}])
     assert counted(engine, "labels_learned", "labels_repeated", "labels_corrected") == [60, 2, 1]
+
+
+def test_a_logbook_is_learned_in_slices_in_order_and_through_a_crash(tmp_path, monkeypatch):
+    monkeypatch.setattr(router, "RANGE_WORK_PER_BATCH", 300)
+    spans = [
+        {"from": plant.START + at, "to": plant.START + at + 100, "label": f"class{at % 3}"}
+        for at in range(0, 6_000, 100)
+    ]
+    with open_engine(plant.config(tmp_path / "first"), publishes=False) as engine:
+        send(engine, DATA, [reading for reading, _ in plant.rows(6_000)])
+        send(engine, LABEL, spans)
+        send(engine, LABEL, {**spans[-1], "label": "too late"})
+        assert counted(engine, "labels_learned") == [300] and engine.store.put_off == 58
+        assert engine.catch_up(plant.START)[0].learned == 1_700
+        engine.commit().result()
+        shutil.copytree(tmp_path / "first", tmp_path / "crashed")
+    with open_engine(plant.config(tmp_path / "crashed"), publishes=False) as engine:
+        settle(engine)
+        assert counted(engine, "labels_learned", "labels_corrected") == [6_000, 1]
+        assert len(engine.pipeline.learner.classes) == 3 and engine.store.put_off == 0
 
 
 @pytest.mark.parametrize(("huge_from", "sample"), [(100_000, 2_000), (5_000, 500)])
