@@ -4,6 +4,7 @@ Usage: endurance.py SECTION ... Set MOSQUITTO to use another build of the broker
 The `writes` section needs TMPDIR on a real disk, and an hour.
 """
 
+import json
 import os
 import random
 import subprocess
@@ -12,11 +13,11 @@ import tempfile
 import threading
 import time
 from contextlib import ExitStack, contextmanager
-from itertools import pairwise
+from itertools import islice, pairwise
 from pathlib import Path
 
 from daemon import bench, flood, report
-from rig import Peer, on_core, ordeal, proc_value, resident_mb, traffic
+from rig import Peer, on_core, ordeal, proc_value, resident_mb, stream, traffic
 
 from redpso.agent.control.client import ask
 
@@ -229,7 +230,39 @@ def long_range():
     )
 
 
-SECTIONS = kills, kills_without_ids, starvation, overload, writes, soak, waiting, long_range
+def logbook(rows=500_000, per_range=1_000):
+    """One message of ranges labels all the rows that wait."""
+    first = time.time() - rows
+    readings = (reading | {"time": first + number} for number, reading, _ in stream(rows))
+    arrays = iter(lambda: list(islice(readings, 100)), [])
+    spans = [
+        {"from": first + at, "to": first + at + per_range, "label": f"class{at // per_range % 3}"}
+        for at in range(0, rows, per_range)
+    ]
+    with bench() as (broker, daemon):
+        daemon.start()
+        pour(broker, daemon, (("pumps/p1/data", json.dumps(array)) for array in arrays))
+        waits = []
+        with Peer(broker, "redpso/+/p2/prediction") as peer:
+            peer.send("pumps/p1/label", spans)
+            while daemon.status()["labels_learned"] < rows:
+                for _ in range(20):
+                    started = time.perf_counter()
+                    peer.send("pumps/p2/data", {"sensor0": 0})
+                    while len(peer.messages) <= len(waits):
+                        time.sleep(0.0005)
+                    waits.append(time.perf_counter() - started)
+        peak = resident_mb(daemon.process.pid, "VmHWM")
+    report(
+        f"{len(spans)} ranges over {rows:,} rows in one message",
+        f"the longest wait for a prediction {max(waits):.2f} s; peak {peak:.0f} MB",
+    )
+
+
+SECTIONS = (
+    *(kills, kills_without_ids, starvation, overload, writes),
+    *(soak, waiting, long_range, logbook),
+)
 
 if __name__ == "__main__":
     for name in sys.argv[1:]:
