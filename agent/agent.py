@@ -26,6 +26,15 @@ if TYPE_CHECKING:
 log = logging.getLogger("redpso")
 
 
+def _plain(value: Any) -> object:
+    if not hasattr(value, "tolist"):  # As numpy's numbers and arrays have.
+        raise TypeError(f"a payload cannot hold a {type(value).__name__}")
+    return value.tolist()
+
+
+_to_json = msgspec.json.Encoder(enc_hook=_plain).encode
+
+
 class Agent:
     """Runs on the host's event loop while it is entered with `async with`.
 
@@ -87,9 +96,10 @@ class Agent:
 
         A payload that is neither bytes nor text is taken as JSON.
         """
-        if isinstance(payload, str):
-            payload = payload.encode()
-        data = payload if isinstance(payload, bytes) else msgspec.json.encode(payload)
+        if isinstance(payload, bytes | bytearray | memoryview):
+            data = bytes(payload)
+        else:
+            data = payload.encode() if isinstance(payload, str) else _to_json(payload)
         # Shielded: once the engine has the message, its answer must go out.
         return await asyncio.shield(self._runner.handle([Message(topic, data, self._now())]))
 

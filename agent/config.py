@@ -149,7 +149,18 @@ def load_config(path: Path | str | None) -> Config:
 
 def parse_config(table: dict[str, Any]) -> Config:
     """Check a config that is given as a dict, laid out like the file."""
-    return convert(table, Config)
+    return convert(msgspec.to_builtins(table, enc_hook=os.fspath), Config)
+
+
+def state_dir_despite_errors(path: Path | str | None) -> str:
+    """Find the agent of a config that has been spoilt while it runs."""
+    file = find_config(path).absolute()
+    try:
+        lines = file.read_text(encoding="utf-8-sig").splitlines()
+        table = tomllib.loads("\n".join(line for line in lines if line.startswith("state_dir")))
+    except (OSError, ValueError) as error:
+        raise UserError(f"cannot read {file}: {error}") from error
+    return str(_state_dir(parse_config(table), file))
 
 
 def _state_dir(config: Config, file: Path) -> Path:

@@ -110,8 +110,8 @@ class Memory:
         self.frequencies = np.zeros(CLASSES_MAX)  # Of the classes, over the last 50 blocks or so.
         self.moves = np.zeros((2, 0), np.float32)
         self.kept = Rows(
-            np.zeros((0, 0), np.float32),
-            np.zeros((0, 0), np.float32),
+            np.zeros((1, 0), np.float32),
+            np.zeros((1, 0), np.float32),
             np.zeros(1, TAG),
             np.zeros((SCALE_ROWS, 0), np.float32),
         )

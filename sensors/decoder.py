@@ -46,7 +46,7 @@ class Decoder:
         self._limits = limits
         self._notes = Notes()
         self._sparkplug = Sparkplug(limits)
-        classes = Classes(labels, self._notes)
+        classes = Classes(labels)
         self._inputs = [
             Input(
                 settings,

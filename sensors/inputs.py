@@ -146,7 +146,7 @@ class Input:
         if not self._is_flat:
             device = device or self._device(item)
             values, prefix = self._values(item)
-            label = self._label(item, values, now)
+            label = self._label(item, values)
         if device is None:
             source, channel = origin.source or DEFAULT_SOURCE, origin.channel
         elif self._is_wanted(device):
@@ -219,7 +219,7 @@ class Input:
                 return values, f"{name}." if name else ""
         raise ValueError(self._profile.missing_values or f"no {self._profile.values[0]}")
 
-    def _label(self, item: Item, values: Item, now: float) -> str | None:
+    def _label(self, item: Item, values: Item) -> str | None:
         if not (key := self._labels.field):
             return None
         raw = find(values, key, remove=True)
@@ -231,7 +231,7 @@ class Input:
         value = to_value(raw, self._settings.decimal)
         if value is None:
             return None
-        return self._classes.of(value if self._labels.thresholds else raw, now)
+        return self._classes.of(value if self._labels.thresholds else raw)
 
     def _stamp(self, item: Item) -> object:
         if not self._time_paths:

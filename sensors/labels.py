@@ -4,7 +4,6 @@ from datetime import tzinfo
 from typing import Any
 
 from redpso.sensors.formats.documents import unpack_json, unpack_msgpack
-from redpso.sensors.notes import Notes
 from redpso.sensors.paths import Item, find
 from redpso.sensors.records import Decoded, IdLabel, RangeLabel
 from redpso.sensors.settings import LabelSettings, LimitSettings
@@ -37,22 +36,15 @@ def class_of(raw: object, settings: LabelSettings) -> str:
 
 
 class Classes:
-    """Names the classes of live labels, and warns of two that differ only in case."""
+    """Names the classes of live labels."""
 
-    def __init__(self, settings: LabelSettings, notes: Notes) -> None:
+    def __init__(self, settings: LabelSettings) -> None:
         self.known: dict[object, str] = {}  # By the label as it is sent, if text or whole.
         self._settings = settings
-        self._notes = notes
-        self._spellings: dict[str, str] = {}
 
-    def of(self, raw: object, now: float) -> str:
+    def of(self, raw: object) -> str:
         name = class_of(raw, self._settings)
-        if len(self._spellings) < _MOST_REMEMBERED:
-            self._spellings.setdefault(name.casefold(), name)
-        if (first := self._spellings.get(name.casefold(), name)) != name:
-            advice = f"{first!r} and {name!r} are two classes. If they are one, set labels.rename."
-            self._notes.add("case", advice, now)
-        elif type(raw) in (str, int) and len(self.known) < _MOST_REMEMBERED:
+        if type(raw) in (str, int) and len(self.known) < _MOST_REMEMBERED:
             self.known[raw] = name
         return name
 
@@ -107,7 +99,7 @@ class LabelReader:
             raise ValueError(f'a label message needs an object with "{settings.value}"')
         if (raw := find(item, settings.value)) is None:
             raise ValueError(f'its "{settings.value}" is null or absent, so it teaches nothing')
-        label = self._classes.of(raw, now)
+        label = self._classes.of(raw)
         names = (canonical(item[key], "source") for key in self._source_keys if key in item)
         source = named or next(names, self._source)
         if source is None:

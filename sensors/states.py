@@ -60,7 +60,7 @@ class StateReader:
             if key not in state and find(state, key) is None:
                 return Decoded(ignored=f"it says nothing of {key!r}")
             state = find(state, key)
-        label = self._class(state, now)
+        label = self._class(state)
         current = self.open.get(source)
         if current is None and len(self.open) >= self._limits.sources:
             raise ValueError(f"{self._limits.sources} sources have a state (limits.sources)")
@@ -99,10 +99,10 @@ class StateReader:
             if age_s > limit_s
         ][:_MOST_WARNINGS]
 
-    def _class(self, state: object, now: float) -> str | None:
+    def _class(self, state: object) -> str | None:
         if isinstance(state, (list, dict)):
             raise ValueError("the state is not a single value; check labels.state_field")
-        return None if to_value(state) is None else self._classes.of(state, now)
+        return None if to_value(state) is None else self._classes.of(state)
 
 
 def _state_key(message: Item) -> str:

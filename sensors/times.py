@@ -26,6 +26,8 @@ def parse_time(
 def parse_range(start: object, end: object, zone: tzinfo, now: float) -> tuple[float, float]:
     """Read both ends of a range. In the hour that repeats, each is the first that fits."""
     first = parse_time(start, zone)
+    if first < EARLIEST:  # An unset clock would label every earlier row.
+        raise ValueError(f"the range starts at {start!r:.40}, which is read as before 2000")
     for last in meanings(end, zone):
         if last > now + AHEAD_S:  # A slip in the year would label every later row.
             raise ValueError(f"the range ends at {end!r:.40}, which is over a day ahead")

@@ -62,6 +62,9 @@ def main() -> None:
     except typer.TyperException as error:
         message = error.format_message()
         _fail(message if message.startswith("Usage:") else f"redpso: {printable(message)}", 2)
+    except UnicodeEncodeError as error:
+        cause = "an argument or a password is not UTF-8" if error.encoding == "utf-8" else error
+        _fail(f"redpso: {cause}", 2)
     except (UserError, StateError) as error:
         _fail(f"redpso: {printable(str(error))}", 3 if isinstance(error, NotRunningError) else 2)
 

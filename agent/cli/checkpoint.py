@@ -68,6 +68,8 @@ def export(
     """Write the model to a file, for another gateway."""
     from redpso.state.checkpoints import write_atomically
 
+    if file.is_dir():
+        raise UserError(f"{file} is a folder; name a file")
     data = call(config, "export")["data"]
     try:
         write_atomically(file.absolute(), data)

@@ -27,11 +27,9 @@ def status(
     as_json: AsJson = False,
 ) -> None:
     """Show how the agent is doing. Exits with 3 if it is not running."""
-    from redpso.agent.config import load_config
     from redpso.agent.control.client import ask
 
-    state_dir = load_config(config).state_dir
-    current = ask(state_dir, "status")
+    state_dir, current = _first_status(config)
     if as_json:
         show_json(current)
         while watch:
@@ -55,6 +53,22 @@ def status(
                 live.update(render(ask(state_dir, "status")), refresh=True)
             except NotRunningError as error:
                 live.update(Text(str(error)), refresh=True)
+
+
+def _first_status(config: ConfigPath) -> tuple[str, dict[str, Any]]:
+    from redpso.agent.config import load_config, state_dir_despite_errors
+    from redpso.agent.control.client import ask
+
+    try:
+        state_dir = load_config(config).state_dir
+    except UserError as mistake:  # A running agent goes on under its old config.
+        try:
+            current = ask(state_dir := state_dir_despite_errors(config), "status")
+        except (UserError, NotRunningError):
+            raise mistake from None
+        current["warnings"].insert(0, f"the agent would not start again: {mistake}")
+        return state_dir, current
+    return state_dir, ask(state_dir, "status")
 
 
 def label(

@@ -17,6 +17,7 @@ from redpso.agent.core.complaints import Complaints
 from redpso.agent.core.events import PipelineSettings
 from redpso.agent.core.pipeline import Outcome
 from redpso.agent.core.publishing import Wording
+from redpso.agent.core.quarantine import Quarantine
 from redpso.agent.core.recorder import Recorder
 from redpso.agent.core.recovery import recover
 from redpso.agent.core.router import Router
@@ -26,6 +27,8 @@ from redpso.agent.monitoring.monitor import warm_up as warm_up_monitor
 from redpso.agent.outputs import Notice, Prediction
 from redpso.agent.topics import agent_topic
 from redpso.model.learner import warm_up as warm_up_learner
+from redpso.sensors.records import Reading
+from redpso.sensors.topics import overlap
 from redpso.state.checkpoints import Checkpoints
 from redpso.state.errors import StateError
 from redpso.state.lock import locked
@@ -33,6 +36,7 @@ from redpso.state.outbox import Outgoing
 from redpso.state.upkeep import Retention
 
 REPLAY_WORTH_SAVING_BYTES = 1 << 20
+CELLS_PER_MESSAGE_MAX = 2_000_000  # Its rows are all in memory until the next commit.
 
 log = logging.getLogger("redpso")
 
@@ -42,6 +46,7 @@ class Results:
     predictions: list[Prediction]
     outgoing: list[Outgoing]
     learned: int = 0
+    cells: int = 0
 
 
 def warm_up() -> None:
@@ -78,6 +83,8 @@ class Engine:
         self._own_topics = agent_topic(config.name, "")
         self._arrays: list[tuple[int, int]] = []
         self._notices: list[Notice] = []
+        self._quarantine = Quarantine(Path(config.state_dir))
+        self._heard_filters: list[str] = []  # The broker has long been sending us these.
 
         checkpoints = Checkpoints(Path(config.state_dir))
         settings = _pipeline_settings(config)
@@ -100,10 +107,12 @@ class Engine:
 
     def handle(self, batch: Sequence[Input]) -> Results:
         for item in batch:
-            if type(item) is Message:
-                self._receive(item)
-            elif type(item) is SessionOpened:
+            if isinstance(item, SessionOpened):
                 self._open_session(item)
+            elif item.dup:
+                self._receive_alone(item)
+            else:
+                self._receive(item)
         return self.flush()
 
     def tick(self, now: float, flowing: bool) -> Results:
@@ -139,7 +148,7 @@ class Engine:
             outgoing = self._wording.predictions(outcome.predictions, arrays)
             outgoing += map(self._wording.notice, notices)
             self.store.outbox.add(outgoing)
-        return Results(outcome.predictions, outgoing, outcome.learned)
+        return Results(outcome.predictions, outgoing, outcome.learned, outcome.cells)
 
     def commit(self, checkpoint: str | None = None, *, requested: bool = False) -> Future[bool]:
         self._note_decoder_state()
@@ -187,8 +196,19 @@ class Engine:
         self.recorder.pack_events()
         self._flushed_seq, self.router.range_work = self.pipeline.next_seq, 0
         self._totals["labels_learned"] += outcome.learned
+        self._totals["labels_beyond_classes"] += outcome.unlearned
         self._totals["blocks"] += outcome.blocks
         return outcome
+
+    def _receive_alone(self, message: Message) -> None:
+        """It has been sent before, so it may be what stopped the agent."""
+        if self._quarantine.holds(message):
+            self._reject(message, "the agent has failed on it; please report this fault")
+            return
+        self.pipeline.run()
+        with self._quarantine.watching(message):
+            self._receive(message)
+            self.pipeline.run()
 
     def _receive(self, message: Message) -> None:
         topic, packet_id, totals = message.topic, message.packet_id, self._totals
@@ -206,19 +226,36 @@ class Engine:
             return
         decoded = self.decoder.decode(topic, message.payload, message.retain, message.arrived)
         if decoded.readings:
-            start = self.pipeline.next_seq - self._flushed_seq
-            self.router.read(decoded.readings, message.arrived)
-            if decoded.is_array:
-                self._arrays.append((start, self.pipeline.next_seq - self._flushed_seq))
-        if decoded.labels:
+            self._read(message, decoded.readings, decoded.is_array)
+        if decoded.labels and message.retain and self._has_heard(topic):
+            totals["ignored"] += 1  # It came live too, and its id may be another row's by now.
+        elif decoded.labels:
             self.router.label(decoded.labels, message.arrived, stale=message.retain)
         if decoded.ignored:
             totals["ignored"] += 1
         if decoded.bad_clocks:
             totals["bad_clocks"] += decoded.bad_clocks
         for reason in decoded.rejected:
-            totals["rejected"] += 1
-            self.complaints.add(message, reason)
+            self._reject(message, reason)
+
+    def _read(self, message: Message, readings: list[Reading], is_array: bool) -> None:
+        pipeline = self.pipeline
+        if is_array and (cells := pipeline.window.joined_cells(readings)) > CELLS_PER_MESSAGE_MAX:
+            over = f"{cells:,} values, over {CELLS_PER_MESSAGE_MAX:,}"
+            self._reject(message, f"its joined rows would hold {over}; send shorter arrays")
+            return
+        start = pipeline.next_seq - self._flushed_seq
+        self.router.read(readings, message.arrived)
+        if is_array:
+            self._arrays.append((start, pipeline.next_seq - self._flushed_seq))
+
+    def _has_heard(self, topic: str) -> bool:
+        return any(overlap(each, topic) for each in self._heard_filters)
+
+    def _reject(self, message: Message, reason: str) -> None:
+        self._totals["rejected"] += 1
+        self.recorder.dirty = True
+        self.complaints.add(message, reason)
 
     def _open_session(self, session: SessionOpened) -> None:
         ledger = self.recorder.ledger
@@ -227,6 +264,7 @@ class Engine:
             if ledger.filters:
                 self._totals["sessions_lost"] += 1
                 log.warning("the broker lost this agent's session, and what was queued in it")
+        self._heard_filters = ledger.filters if session.resumed else []
         ledger.filters = list(self.decoder.filters)
         self.router.feed(events.Connected(session.arrived))
         self._wording = Wording(self.config)

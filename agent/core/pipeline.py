@@ -15,6 +15,7 @@ import numpy as np
 
 from redpso.agent.config import time_zone
 from redpso.agent.core import events
+from redpso.agent.core.classes import ClassNames
 from redpso.agent.core.events import Event, PipelineSettings
 from redpso.agent.monitoring.monitor import Monitor
 from redpso.agent.outputs import Notice, Prediction
@@ -35,7 +36,9 @@ class Outcome:
     predictions: list[Prediction] = field(default_factory=list)
     notices: list[Notice] = field(default_factory=list)
     learned: int = 0
+    unlearned: int = 0  # Labels of more classes than the model can have.
     blocks: int = 0
+    cells: int = 0  # Values in the rows that were predicted.
     blind: int = 0  # Rows that a trained model knew no field of.
 
 
@@ -47,6 +50,7 @@ class Pipeline:
         self.monitor = Monitor(settings.monitor, settings.seed)
         self.next_seq = 1
         self._threads = threads
+        self._classes = ClassNames([])
         self._unnamed_readings: dict[int, int] = {}
         self._outcome = Outcome()
         self._begin_run()
@@ -70,7 +74,7 @@ class Pipeline:
             for source in event.sources:
                 self.monitor.hear(source, event.now)
         else:
-            self._run()
+            self.run()
             self._outcome.notices += self._control(event)
             if type(event) is events.Ticked and self.window.needs_ticks:
                 timed = self.window.tick(event.now)
@@ -79,7 +83,7 @@ class Pipeline:
 
     def flush(self) -> Outcome:
         """Return what happened since the last flush."""
-        self._run()
+        self.run()
         outcome, self._outcome = self._outcome, Outcome()
         return outcome
 
@@ -107,7 +111,7 @@ class Pipeline:
         except msgspec.ValidationError as error:
             raise ValueError(str(error)) from error
         pipeline = cls(saved.settings, threads)
-        pipeline.learner = Learner.restore(saved.model, threads=threads)
+        pipeline._replace_learner(Learner.restore(saved.model, threads=threads))
         pipeline.learner.mode = saved.mode
         pipeline.window.restore(saved.window)
         pipeline.monitor.restore(saved.monitor)
@@ -131,19 +135,24 @@ class Pipeline:
         waiting = WaitingRow(self.next_seq, row.source, row_id, row.time, now, row.fields)
         self.next_seq += 1
         self._rows.append(waiting)
+        self._outcome.cells += len(row.fields)
         self._steps.predict(row.fields, row.source)
         return waiting, row.label
 
     def _learn(self, lessons: list[Lesson], now: float) -> None:
         for lesson in lessons:
-            row = lesson.row
+            if (label := self._classes.of(lesson.label)) is None:
+                self._outcome.unlearned += 1
+                continue
+            row, lesson.label = lesson.row, label
             # A row without a ticket is predicted earlier in this very run.
             ticket = row.seq - self._rows[0].seq if row.ticket is None else row.ticket
-            self._steps.learn(row.fields, lesson.label, row.source, ticket, lesson.from_range)
-        self._lessons += lessons
-        self._lesson_arrivals += [now] * len(lessons)
+            self._steps.learn(row.fields, label, row.source, ticket, lesson.from_range)
+            self._lessons.append(lesson)
+            self._lesson_arrivals.append(now)
 
-    def _run(self) -> None:
+    def run(self) -> None:
+        """Run the steps that are queued. What happens is kept for the next flush."""
         if not (self._rows or self._lessons):
             return
         outcome, answers = self._outcome, self.learner.run(self._steps)
@@ -192,7 +201,7 @@ class Pipeline:
 
     def _replace_learner(self, learner: Learner) -> None:
         learner.mode = self.learner.mode
-        self.learner = learner
+        self.learner, self._classes = learner, ClassNames(learner.classes)
 
 
 class _Snapshot(msgspec.Struct):

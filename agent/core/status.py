@@ -6,12 +6,16 @@ from redpso.agent.core.engine import Engine
 from redpso.agent.core.pipeline import not_ready
 
 HEADLINE_TOTALS = ("readings", "predictions", "labels_learned", "blocks", "rejected")
-_DROPS = ("dropped_by_broker", "messages_undelivered", "labels_lost", "rows_lost")
+_DROPS = (
+    *("dropped_by_broker", "messages_undelivered", "rows_lost"),
+    *("labels_lost", "labels_beyond_classes"),
+)
 _WARNINGS = {
     "messages_at_qos0": "{} messages came at QoS 0, which a crash or an outage can lose",
     "sessions_lost": "the broker lost the MQTT session {} times; turn its persistence on",
     "dropped_by_broker": "the broker dropped {} messages; raise its max_queued_messages",
     "rows_unknown": "{} rows had no field that the model has learned; was one renamed?",
+    "labels_beyond_classes": "{} labels were of more classes than the model can learn",
     "bad_clocks": "{} readings had an impossible time; their arrival time was used",
 }
 
@@ -31,6 +35,8 @@ def engine_status(engine: Engine, now: float) -> dict[str, Any]:
         warnings.append("most readings are dropped as duplicates; does `id` name the device?")
     model = pipeline.learner.describe()
     warnings += [f"{name!r} has too many values to learn from" for name in model["set_aside"]]
+    if model["overflow"]["columns"]:
+        warnings.append("the model has all the columns that it can; it ignores further fields")
     if failure := engine.store.database.failure:
         warnings.insert(0, f"the disk has failed ({failure}); a crash now would lose recent data")
     if recorder.checkpoint_failure:

@@ -79,7 +79,8 @@ class Link:
                 self.window = min(self.window, window)
         return self.subscriber.take()
 
-    def handled(self, receipt: Receipt) -> None:
+    def handled(self, receipt: Receipt, cells: int) -> None:
+        self.subscriber.fit_batches(cells)
         self._handled.append(receipt)
         self._unacknowledged += len(receipt.packet_ids)
 

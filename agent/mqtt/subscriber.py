@@ -19,7 +19,8 @@ from redpso.agent.mqtt.settings import MqttSettings
 
 # Some brokers overrun their window, so the inbox has limits of its own.
 BATCH_MESSAGES_MAX = 500
-BATCH_BYTES_MAX = 128 << 10
+BATCH_BYTES_FIRST, BATCH_BYTES_MAX = 8 << 10, 128 << 10
+BATCH_CELLS_MAX = 200_000
 _PACKET_BYTES_MAX = 16 << 20  # The broker drops anything larger, unless the config allows more.
 
 log = logging.getLogger("redpso")
@@ -61,25 +62,28 @@ class Subscriber(Connection):
         self._packet_bytes_max = max(_PACKET_BYTES_MAX, 2 * payload_bytes_max)
         self._echo_topic = echo_topic
         self._inbox: list[Input] = []
-        self._inbox_bytes = 0
-        self._deaf = False
+        self._inbox_bytes = self._taken_bytes = 0
+        self._bytes_max = BATCH_BYTES_FIRST
+        self._paused = self._deaf = False
         self._receipt = Receipt(None, [])
         self._now, self._monotonic = ArrivalClock(), 0.0
         self._subscription_of = lru_cache(maxsize=8192)(self._find_subscription)
 
-    @property
-    def _full(self) -> bool:
-        return len(self._inbox) >= BATCH_MESSAGES_MAX or self._inbox_bytes >= BATCH_BYTES_MAX
-
     def take(self) -> tuple[list[Input], Receipt]:
         """Return whatever has arrived."""
-        if self._full and not self._deaf:
+        if self._paused and not self._deaf:
             self.listen(True)
+        self._paused, self._taken_bytes = False, self._inbox_bytes
         taken = self._inbox, self._receipt
         self._inbox, self._inbox_bytes, self._receipt = [], 0, Receipt(self.client, [])
         self.waiting_since = None
         self.ready.clear()
         return taken
+
+    def fit_batches(self, cells: int) -> None:
+        """Note how many values the last batch's rows held. With a join, a few bytes make many."""
+        fitting = self._taken_bytes * BATCH_CELLS_MAX // cells if cells else self._bytes_max
+        self._bytes_max = max(1, min(fitting, 2 * self._bytes_max, BATCH_BYTES_MAX))
 
     def stop_listening(self) -> None:
         self._deaf = True
@@ -120,9 +124,11 @@ class Subscriber(Connection):
         while True:  # paho reads one packet a call, and does not say whether there was one.
             before = len(inbox)
             client.loop_read()
-            if self._full:
+            if len(inbox) >= BATCH_MESSAGES_MAX or self._inbox_bytes >= self._bytes_max:
+                self._paused = True
                 self.listen(False)
-            if len(inbox) == before or self._full:
+                break
+            if len(inbox) == before:
                 break
         if inbox:
             self.waiting_since = self.waiting_since or self._monotonic

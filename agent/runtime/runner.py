@@ -19,7 +19,8 @@ from redpso.agent.runtime.readers import Readers
 from redpso.agent.runtime.worker import Worker
 
 STATUS_INTERVAL_S = 10
-ROWS_PER_COMMIT_MAX = 5_000  # Predicted or learned. They stay in memory until the commit.
+# Rows, predicted or learned, stay in memory until the commit.
+CELLS_PER_COMMIT_MAX, CELLS_PER_ROW = 200_000, 36
 BYTES_PER_COMMIT_MAX = 2 << 20
 _MEASURE_BACKLOG_FROM = 0.3  # A less busy agent has none.
 
@@ -34,7 +35,7 @@ class Runner:
         self._load, self._cause = Load(), ""
         self._busy_s = 0.0
         self._unsent = engine.store.outbox.left_over  # What waits for a link.
-        self._uncommitted_rows = 0
+        self._uncommitted_cells = 0
         self._commit_due = asyncio.Event()
         self._turn = asyncio.Lock()  # Held from a call into the engine until its results are out.
         self._ticked_at = self._committed_at = time.monotonic()
@@ -103,7 +104,7 @@ class Runner:
 
     async def handle(self, batch: Sequence[Input]) -> list[Prediction]:
         async with self._turn:
-            return await self._handle(batch)
+            return (await self._handle(batch)).predictions
 
     async def command(self, request: dict[str, Any]) -> dict[str, Any]:
         async with self._turn:
@@ -137,17 +138,16 @@ class Runner:
     async def _handle_next(self, link: Link) -> None:
         async with self._turn:
             batch, receipt = link.take()
-            await self._handle(batch)
-            link.handled(receipt)
+            link.handled(receipt, (await self._handle(batch)).cells)
         if link.window_half_full:
             self._commit_due.set()
 
-    async def _handle(self, batch: Sequence[Input]) -> list[Prediction]:
+    async def _handle(self, batch: Sequence[Input]) -> Results:
         started = time.monotonic()
         results = await self._work(self.engine.handle, batch)
         self._deliver(results)
         self._busy_s += time.monotonic() - started
-        return results.predictions
+        return results
 
     def _deliver(self, results: Results) -> None:
         if self.link and results.outgoing:
@@ -156,9 +156,10 @@ class Runner:
             self._unsent += results.outgoing
         if results.predictions:
             self._readers.deliver(results.predictions)
-        self._uncommitted_rows += len(results.predictions) + results.learned
+        rows = len(results.predictions) + results.learned
+        self._uncommitted_cells += results.cells + CELLS_PER_ROW * rows
         bulky = self.engine.recorder.packed_bytes >= BYTES_PER_COMMIT_MAX
-        if bulky or self._uncommitted_rows >= ROWS_PER_COMMIT_MAX:
+        if bulky or self._uncommitted_cells >= CELLS_PER_COMMIT_MAX:
             self._commit_due.set()
 
     async def _commit_loop(self) -> None:
@@ -170,7 +171,7 @@ class Runner:
         """Make all that was handled durable, and only then acknowledge it."""
         async with self._turn:
             self._commit_due.clear()
-            link, self._uncommitted_rows = self.link, 0
+            link, self._uncommitted_cells = self.link, 0
             receipts = link.begin_commit() if link else []
             committing = await self._work(self.engine.commit)
         # On a failed disk we acknowledge all the same: the broker would stop sending otherwise.

@@ -78,7 +78,7 @@ class _Source:
 class _Room:
     """The kernel with its arrays, and views of them: for one row, numpy's calls cost too much."""
 
-    def __init__(self, packed_bytes: int, *state: object) -> None:
+    def __init__(self, packed_bytes: int, state: tuple[Any, Any, tuple[int, float, int]]) -> None:
         rows = packed_bytes // 16  # A row without fields takes two numbers.
         packed, scores = np.empty(packed_bytes // 8), np.empty(rows)
         named = np.empty((2 * rows, NAMING_CELLS), np.int64)
@@ -143,7 +143,7 @@ class Novelty:
             parts.append(source.pack(source.header, row.time, *self._numbers(source, fields)))
         packed, room, moved = b"".join(parts), self._room, []
         if room is None or len(packed) > len(room.packed):
-            room = self._room = _Room(len(packed), self._series, self._trends, self._rules)
+            room = self._room = _Room(len(packed), (self._series, self._trends, self._rules))
         room.packed[: len(packed)] = packed
         namings = room.score(len(rows))
         for at, answer in enumerate(answers):

@@ -2,7 +2,7 @@
 
 from redpso.sensors.records import Fields, Reading
 from redpso.sensors.settings import WindowSettings
-from redpso.sensors.window.state import Held, Source, State
+from redpso.sensors.window.state import COUNTER_ENDS, Held, Source, State
 
 
 class Join:
@@ -18,7 +18,7 @@ class Join:
         if not channel:
             return reading.fields
         for name in reading.fields:
-            held = source.held.get(name) or source.held.get(f"{name}.rate")
+            held = source.held.get(name) or source.held.get(f"{name}.rise")
             if held and held.channel not in ("", channel) and name not in self._shared:
                 self._share(name)
         if self._shared.isdisjoint(reading.fields):
@@ -58,6 +58,6 @@ class Join:
         self._state.shared_names.append(name)
         for source in self._state.sources.values():
             source.trends.pop(name, None)
-            for old in (name, f"{name}.rate"):
+            for old in (name, *(name + end for end in COUNTER_ENDS)):
                 if (held := source.held.pop(old, None)) and held.channel:
                     source.held[f"{held.channel}.{old}"] = held

@@ -16,6 +16,7 @@ from redpso.sensors.window.state import Kind, Source, State, Texts, Trend
 _COUNTER_RISES = 200  # This many rises without a fall make a counter.
 _QUICK_RISES = 20
 _MEASUREMENT_FALLS = 3  # This many falls, each after few rises, make a measurement.
+_PACED_GAP_S = 0.5
 _UNIQUE_TEXTS = 100  # This many texts without a repeat make an identifier.
 _STRAY_TEXTS = 8  # A measurement may have this many words for its errors.
 
@@ -43,10 +44,12 @@ class Screen:
                 if kind != "kept" and not self._is_category(name, value):
                     del screened[name]
             else:
-                rise = None if value is None else self._follow(name, value, source, time)
+                rise, elapsed_s = self._follow(name, value, source, time)
                 if kinds[name] in ("counter", "declared"):
                     del screened[name]
-                    screened[f"{name}.rate"] = rise
+                    screened[f"{name}.rise"] = rise
+                    if time is not None or elapsed_s:
+                        screened[f"{name}.rate"] = _rate(rise, elapsed_s)
         return screened
 
     def set_aside(self) -> dict[str, str]:
@@ -92,27 +95,32 @@ class Screen:
             return False
         return True
 
-    def _follow(self, name: str, value: float, source: Source, time: float | None) -> float | None:
-        """Return the field's rise: per second if readings have times, and else per reading."""
+    def _follow(
+        self, name: str, value: float | None, source: Source, time: float | None
+    ) -> tuple[float | None, float | None]:
+        """Return the field's rise since its last value, and the seconds between the two."""
         trend = source.trends.get(name)
-        if trend is None:
-            if name not in self.passing:
-                source.trends[name] = Trend(value, time)
-            return None
+        if value is None or trend is None:
+            if value is not None and name not in self.passing:
+                source.trends[name] = Trend(value, time, source.arrived)
+            return None, None
         before, rise = trend.value, value - trend.value
-        elapsed = 1.0 if time is None or trend.time is None else time - trend.time
-        trend.value, trend.time = value, time
+        if time is None:
+            elapsed_s = _usual_gap_s(trend, source.arrived)
+        else:
+            elapsed_s = None if trend.time is None else time - trend.time
+        trend.value, trend.time, trend.arrived = value, time, source.arrived
         if rise == 0:
-            return 0.0
-        if elapsed < 0:  # Out of order, so a fall proves nothing.
-            return None
+            return 0.0, elapsed_s
+        if elapsed_s is not None and elapsed_s < 0:  # Out of order, so a fall proves nothing.
+            return None, None
         kind = self._state.kinds[name]
         if rise > 0:
             trend.rises += 1
             # Nothing counts in fractions of one: that is a share, or a scaled quantity.
             if kind == "watched" and trend.rises >= _COUNTER_RISES and value > 1:
                 self._judge(name, "measurement" if suggests_measurement(name) else "counter")
-            return rise / elapsed if rise < LARGEST * elapsed else None
+            return rise if rise < LARGEST else None, elapsed_s
         was_reset = kind == "declared" or (kind == "counter" and 0 <= value < before / 2)
         if not was_reset:
             trend.quick_falls = trend.quick_falls + 1 if trend.rises < _QUICK_RISES else 1
@@ -121,4 +129,19 @@ class Screen:
             if trend.quick_falls >= _MEASUREMENT_FALLS and not is_text:
                 self._judge(name, "measurement")
         trend.rises = 0
-        return None
+        return None, None
+
+
+def _usual_gap_s(trend: Trend, now: float) -> float | None:
+    """Time readings by their arrival, but believe neither one long gap nor a backlog's rush."""
+    gap_s = min(now - trend.arrived, trend.last_gap_s)
+    trend.last_gap_s = now - trend.arrived
+    if gap_s >= _PACED_GAP_S:
+        trend.usual_gap_s = gap_s
+    return trend.usual_gap_s
+
+
+def _rate(rise: float | None, elapsed_s: float | None) -> float | None:
+    if not rise:
+        return rise
+    return rise / elapsed_s if elapsed_s and rise < LARGEST * elapsed_s else None

@@ -7,6 +7,7 @@ from msgspec import Meta, Struct, field
 Number = Annotated[float, Meta(ge=-1e60, le=1e60)]
 Time = Annotated[float, Meta(ge=-1e12, le=1e12)]
 Count = Annotated[int, Meta(ge=0)]
+COUNTER_ENDS = (".rise", ".rate")  # Of the names that stand in for a counter.
 # watched: nothing is known yet. kept and declared: a measurement and a counter by the config.
 Kind = Literal["watched", "measurement", "counter", "identifier", "kept", "declared"]
 
@@ -16,6 +17,9 @@ class Trend(Struct, gc=False):
 
     value: Number
     time: Time | None
+    arrived: Time
+    last_gap_s: Time = 0.0  # These two are between arrivals, for readings without a time.
+    usual_gap_s: Time | None = None
     rises: Count = 0  # Since it last fell.
     quick_falls: Count = 0  # In a row, each after few rises.
 

@@ -14,7 +14,7 @@ from redpso.sensors.window.features import Features
 from redpso.sensors.window.join import Join
 from redpso.sensors.window.screen import Screen
 from redpso.sensors.window.series import Series
-from redpso.sensors.window.state import Snapshot, Source, State
+from redpso.sensors.window.state import COUNTER_ENDS, Snapshot, Source, State
 
 # At the cap, a source with fewer readings than this makes room once it has been silent for a day.
 _ESTABLISHED_READINGS = 10
@@ -86,6 +86,17 @@ class Window:
         elif not is_news:
             return []
         return self._finish(Row(reading.source, reading.id, time, fields, reading.label), source)
+
+    def joined_cells(self, readings: list[Reading]) -> int:
+        """Return the most values that joining can put into the rows of `readings`."""
+        if not self._joins or self.needs_ticks:
+            return 0
+        known = filter(None, map(self._sources.get, {reading.source for reading in readings}))
+        held = max((source.held.keys() for source in known), key=len, default=())
+        names = set(held).union(*(reading.fields for reading in readings))
+        triggers = self._triggers
+        rows = sum(not triggers or any(map(triggers, reading.fields)) for reading in readings)
+        return rows * min(len(names), self._limits.fields)
 
     def tick(self, now: float) -> list[Row]:
         """Return the timer rows that are due."""
@@ -208,7 +219,8 @@ class Window:
         aside = self._screen.set_aside()
         absent = {*aside, *state.shared_names}
         names = [name for name in state.kinds if name not in absent]
-        names += [f"{name}.rate" for name in aside if state.kinds[name] != "identifier"]
+        counters = [name for name in aside if state.kinds[name] != "identifier"]
+        names += [name + end for name in counters for end in COUNTER_ENDS]
         wanted = {
             "gate": self._gate.fields if self._gate else (),
             "trigger": self._settings.trigger,

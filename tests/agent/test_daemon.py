@@ -142,6 +142,27 @@ def test_retained_messages_count_once_across_restarts(broker, peer, tmp_path):
             daemon.stop()
 
 
+def test_a_retained_label_does_not_pass_to_the_next_row_with_its_id(broker, peer, tmp_path):
+    with Daemon(tmp_path / "agent", broker.url, mqtt='protocol = "3.1.1"') as daemon:
+        daemon.start()
+        peer.send(DATA, {"id": 1, "a": 1})
+        peer.send(LABEL, {"id": 1, "label": "ok"}, retain=True)
+        peer.send(DATA, {"id": 1, "a": 2})
+        daemon.wait_for(lambda status: status["predictions"] == 2)
+        daemon.stop()
+        daemon.start()
+        peer.send(DATA, {"id": 2, "a": 3})
+        assert daemon.wait_for(lambda status: status["predictions"] == 3)["labels_learned"] == 1
+
+
+def test_status_finds_an_agent_whose_config_was_spoilt(daemon):
+    daemon.start()
+    daemon.config.write_text(daemon.config.read_text() + "foo=")
+    assert "would not start again" in daemon.command("status")["warnings"][0]
+    daemon.stop()
+    assert redpso("status", "--config", daemon.config).returncode == 2
+
+
 def test_it_never_consumes_its_own_output(broker, peer, tmp_path):
     inputs = '[[inputs]]\ntopic = "#"\nsource_field = "machine"\n'
     with Daemon(tmp_path / "agent", broker.url, inputs=inputs) as daemon:

@@ -6,6 +6,7 @@ import signal
 from itertools import chain
 from pathlib import Path
 
+import numpy as np
 import pytest
 from support import plant
 from support.broker import wait_until
@@ -36,6 +37,16 @@ def test_it_works_without_a_broker_and_leaves_the_host_alone(tmp_path):
             return await agent.status()
 
     assert asyncio.run(host())["labels_learned"] == 50
+
+
+def test_it_takes_paths_buffers_and_numpy_values(tmp_path):
+    async def host():
+        settings = {"state_dir": tmp_path, "inputs": [{"topic": "t", "id": "id"}]}
+        payloads = bytearray(b'{"id": 1, "a": 1}'), {"id": np.int64(2), "a": np.float32(1)}
+        async with Agent(settings) as agent:
+            return [(await agent.feed("t", payload))[0].id for payload in payloads]
+
+    assert asyncio.run(host()) == ["1", "2"]
 
 
 def test_an_error_in_the_host_loses_nothing(tmp_path):

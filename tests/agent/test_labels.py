@@ -289,3 +289,18 @@ def test_a_device_that_only_repeats_itself_is_pointed_out_and_is_not_silent(tmp_
         assert any("duplicates" in warning for warning in status["warnings"])
         engine.tick(plant.START + 40, flowing=True)
         assert engine_status(engine, 0)["alarms"]["raised"] == 1
+
+
+def test_case_makes_no_new_class_and_labels_of_too_many_classes_are_counted(tmp_path):
+    def teach(engine, labels):
+        send(engine, DATA, [{"id": label, "a": at} for at, label in enumerate(labels)])
+        send(engine, LABEL, [{"id": label, "label": label} for label in labels])
+
+    with open_engine(plant.config(tmp_path), publishes=False) as engine:
+        teach(engine, ["worn", "Worn", "a", "A"])
+    with open_engine(plant.config(tmp_path), publishes=False) as engine:
+        teach(engine, ["WORN", *(f"class {number}" for number in range(130))])
+        status = engine_status(engine, plant.START)
+    assert status["model"]["classes"][:4] == ["worn", "a", "A", "class 0"]
+    assert (status["labels_learned"], status["model"]["learned"]) == (130, 130)
+    assert status["dropped"] == 5 and "more classes" in status["warnings"][0]

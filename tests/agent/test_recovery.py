@@ -16,6 +16,7 @@ from support.ordeal import ordeal
 
 from redpso.agent.core.engine import open_engine
 from redpso.agent.errors import UserError
+from redpso.model.learner import Learner
 from redpso.state.checkpoints import Checkpoints
 
 
@@ -228,3 +229,25 @@ def test_damage_that_shows_only_later_costs_nothing_that_was_learned(tmp_path):
     with open_engine(plant.config(tmp_path), publishes=False) as engine:
         assert fingerprint(engine) == expected
         assert engine.commit("test").result()
+
+
+def test_a_message_on_which_the_agent_keeps_failing_is_rejected(tmp_path, monkeypatch):
+    run = Learner.run
+
+    def faulty(learner, steps):
+        assert not any("poison" in fields for fields, *_ in steps.entries)
+        return run(learner, steps)
+
+    def start_and_handle(dup):
+        with open_engine(plant.config(tmp_path), publishes=False) as engine:
+            batch = [
+                plant.message(DATA, {name: 1}, packet_id=number, dup=dup)
+                for number, name in enumerate(["a", "poison", "b"], 1)
+            ]
+            return len(engine.handle(batch).predictions), engine.store.totals["rejected"]
+
+    monkeypatch.setattr(Learner, "run", faulty)
+    for dup in (False, True):
+        with pytest.raises(AssertionError):
+            start_and_handle(dup)
+    assert start_and_handle(dup=True) == (2, 1)

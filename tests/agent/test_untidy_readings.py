@@ -66,3 +66,22 @@ def test_an_empty_row_gets_no_label_and_a_new_field_is_adopted(tmp_path):
     labels, _ = run(tmp_path, readings)
     assert labels[300:302] == ["True", None]
     assert mean(a == b["label"] for a, b in zip(labels[-300:], readings[-300:], strict=True)) > 0.9
+
+
+@pytest.mark.parametrize("variant", ["hybrid", "red-pso3"])
+def test_the_first_labelled_rows_may_hold_no_value(tmp_path, variant):
+    with open_engine(config(tmp_path, model={"variant": variant}), publishes=False) as engine:
+        for number, value in enumerate([None] * 40 + [0, 1] * 150):
+            reading = message("pumps/p1/data", {"id": number, "a": value})
+            (answer,) = engine.handle([reading]).predictions
+            engine.handle([message("pumps/p1/label", {"id": number, "label": number % 2})])
+        assert answer.label == "1"
+
+
+def test_an_array_whose_joined_rows_would_fill_the_memory_is_refused(tmp_path):
+    with open_engine(config(tmp_path, window={"join": True}), publishes=False) as engine:
+        engine.handle([message("pumps/p1/data", {f"tag{at}": 0.5 for at in range(1_000)})])
+        few, many = (message("pumps/p1/data", [{"tag0": 1}] * count) for count in (20, 2_001))
+        results = engine.handle([many, few])
+        assert (len(results.predictions), results.cells) == (20, 20_000)
+        assert "shorter arrays" in engine.complaints.recent[0]["reason"]

@@ -166,6 +166,7 @@ def test_a_range_wins_over_its_work_order_and_may_not_reach_far_ahead():
     order = {"id": "WO-7", "from": NOW, "to": NOW + 24 * HOUR, "label": "worn"}
     assert site.decode("l", order).labels == [RangeLabel("default", NOW, NOW + 24 * HOUR, "worn")]
     assert "over a day ahead" in site.refusal("l", order | {"to": "2062-05-04"})
+    assert "before 2000" in site.refusal("l", order | {"from": 0})
 
 
 @pytest.mark.parametrize(
@@ -187,14 +188,6 @@ def test_no_answer_is_no_class():
         assert "no answer" in site.refusal("l", {"id": 1, "label": word})
     assert "null" in site.refusal("l", {"id": 1, "label": None})
     assert labelled(site, "?", "-", "none") == ["other", "-", "none"]
-
-
-def test_classes_that_differ_in_case_get_a_warning():
-    site = Site({"topic": "t"}, labels={"topic": "l", "field": "grade"})
-    labelled(site, "worn", "ok", "worn")
-    assert not site.decoder.warnings(NOW)
-    site.decode("t", {"a": 1, "grade": "Worn"})
-    assert "'worn' and 'Worn'" in site.decoder.warnings(NOW)[0]
 
 
 @pytest.mark.parametrize(

@@ -33,13 +33,22 @@ def test_without_settings_fields_pass_unchanged():
 
 def test_a_named_counter_is_a_rate_from_the_start_and_through_a_reset():
     rows = feed(window_with(), [{"energy_kwh": x} for x in (100.0, 104.0, 0.0, 2.0)], step_s=2)
-    assert rows == [{"energy_kwh.rate": rate} for rate in (None, 2, None, 1)]
+    assert [row.pop("energy_kwh.rate") for row in rows] == [None, 2, None, 1]
+    assert rows == [{"energy_kwh.rise": rise} for rise in (None, 4, None, 2)]
+
+
+def test_without_times_a_rate_is_still_per_second_through_an_outage_and_its_backlog():
+    window, arrivals = window_with(), [0, 60, 120, 180, 900, 900.001, 900.002, 960, 1020]
+    readings = [Reading("s", None, None, {"kwh": 6.0 * at}) for at in range(len(arrivals))]
+    rows = [window.push(each, NOW + at)[0] for each, at in zip(readings, arrivals, strict=True)]
+    assert [row.fields.get("kwh.rate") for row in rows[:2]] == [None, None]
+    assert [row.fields["kwh.rate"] for row in rows[2:]] == pytest.approx([0.1] * 7, rel=1e-3)
 
 
 def test_an_unnamed_counter_is_found_by_how_it_moves():
     window = window_with()
     rows = feed(window, [{"n": 3.0 * at} for at in range(1000)])
-    assert rows[200:] == [{"n.rate": 3}] * 800
+    assert rows[200:] == [{"n.rise": 3, "n.rate": 3}] * 800
     assert "counter" in window.describe()["set_aside"]["n"]
 
 
@@ -70,7 +79,8 @@ def test_the_config_overrules_the_guess_also_later():
     feed(first, [{"n": float(at), "m": float(at % 3)} for at in range(300)])
     second = window_with(keep=["n"], counters=["m"])
     second.restore(first.snapshot())
-    assert feed(second, [{"n": 1.0, "m": 1.0}, {"n": 2.0, "m": 5.0}])[1] == {"n": 2, "m.rate": 4}
+    rows = feed(second, [{"n": 1.0, "m": 1.0}, {"n": 2.0, "m": 5.0}])
+    assert rows[1] == {"n": 2, "m.rise": 4, "m.rate": 4}
 
 
 def test_ever_new_text_is_set_aside_and_the_state_levels_off():
