@@ -73,7 +73,7 @@ class Agent:
             exits.push_async_callback(self._stop, runner)
             exits.push_async_callback(asyncio.to_thread, self._metrics.close)
             self._serve_metrics(self.config)
-            if link := runner.new_link(self.config, engine.decoder.filters):
+            if link := runner.new_link(self.config, engine.intake.decoder.filters):
                 await runner.attach(link)
             server = control_server(Path(self.config.state_dir), self._socket_dir, self._command)
             await exits.enter_async_context(server)

@@ -13,22 +13,18 @@ from pathlib import Path
 
 from redpso.agent.config import Config, ModeChoice
 from redpso.agent.core import events
-from redpso.agent.core.complaints import Complaints
 from redpso.agent.core.events import PipelineSettings
+from redpso.agent.core.intake import Intake
 from redpso.agent.core.pipeline import Outcome
 from redpso.agent.core.publishing import Wording
-from redpso.agent.core.quarantine import Quarantine
 from redpso.agent.core.recorder import Recorder
 from redpso.agent.core.recovery import recover
 from redpso.agent.core.router import Router
 from redpso.agent.errors import UserError
-from redpso.agent.inputs import Input, Message, SessionOpened
+from redpso.agent.inputs import Input, SessionOpened
 from redpso.agent.monitoring.monitor import warm_up as warm_up_monitor
 from redpso.agent.outputs import Notice, Prediction
-from redpso.agent.topics import agent_topic
 from redpso.model.learner import warm_up as warm_up_learner
-from redpso.sensors.records import Reading
-from redpso.sensors.topics import overlap
 from redpso.state.checkpoints import Checkpoints
 from redpso.state.errors import StateError
 from redpso.state.lock import locked
@@ -36,7 +32,6 @@ from redpso.state.outbox import Outgoing
 from redpso.state.upkeep import Retention
 
 REPLAY_WORTH_SAVING_BYTES = 1 << 20
-CELLS_PER_MESSAGE_MAX = 2_000_000  # Its rows are all in memory until the next commit.
 
 log = logging.getLogger("redpso")
 
@@ -76,16 +71,11 @@ def open_engine(config: Config, *, publishes: bool) -> Iterator["Engine"]:
 class Engine:
     def __init__(self, config: Config, *, publishes: bool) -> None:
         self.config = config
-        self.decoder = config.decoder()
-        self.complaints = Complaints()
         self._publishes = publishes
         self._wording = Wording(config)
-        self._own_topics = agent_topic(config.name, "")
-        self._arrays: list[tuple[int, int]] = []
         self._notices: list[Notice] = []
-        self._quarantine = Quarantine(Path(config.state_dir))
-        self._heard_filters: list[str] = []  # The broker has long been sending us these.
 
+        decoder = config.decoder()  # A bad config is refused before the state is touched.
         checkpoints = Checkpoints(Path(config.state_dir))
         settings = _pipeline_settings(config)
         recovered = recover(checkpoints, settings, _retention(config), config.model.threads)
@@ -95,9 +85,7 @@ class Engine:
         self.router = Router(self.pipeline, self.store, self.recorder)
         self._totals = self.store.totals
         self._flushed_seq = self.pipeline.next_seq
-        if saved := self.store.database.note("decoder"):
-            self.decoder.restore(saved)
-        self._decoder_state = saved
+        self.intake = Intake(config, decoder, self.pipeline, self.store, self.recorder, self.router)
         for trouble in self.troubles:
             log.warning("%s", trouble)
         self._apply_settings(config, force=self.store.journal.end == 0)
@@ -108,16 +96,16 @@ class Engine:
     def handle(self, batch: Sequence[Input]) -> Results:
         for item in batch:
             if isinstance(item, SessionOpened):
-                self._open_session(item)
-            elif item.dup:
-                self._receive_alone(item)
+                self.intake.open_session(item)
+                self._wording = Wording(self.config)
+                self._notices += self.pipeline.monitor.retained()
             else:
-                self._receive(item)
+                self.intake.receive(item)
         return self.flush()
 
     def tick(self, now: float, flowing: bool) -> Results:
         """Let time pass. Unless input is `flowing`, silence says nothing about the sensors."""
-        self.complaints.sum_up(now)
+        self.intake.complaints.sum_up(now)
         due = self.pipeline.monitor.due(now)
         if flowing and (due or self.pipeline.window.needs_ticks):
             was_dirty = self.recorder.dirty
@@ -138,20 +126,21 @@ class Engine:
 
     def flush(self) -> Results:
         """Run the model, and word what it has to say."""
+        first, arrays = self._flushed_seq, self.intake.arrays
         outcome = self._run()
-        notices, arrays = self._notices + outcome.notices, self._arrays
-        self._notices, self._arrays = [], []
+        notices = self._notices + outcome.notices
+        self._notices, self.intake.arrays = [], []
         self._totals["predictions"] += len(outcome.predictions)
         self._totals["rows_unknown"] += outcome.blind
         outgoing = []
         if self._publishes:
-            outgoing = self._wording.predictions(outcome.predictions, arrays)
+            outgoing = self._wording.predictions(outcome.predictions, first, arrays)
             outgoing += map(self._wording.notice, notices)
             self.store.outbox.add(outgoing)
         return Results(outcome.predictions, outgoing, outcome.learned, outcome.cells)
 
     def commit(self, checkpoint: str | None = None, *, requested: bool = False) -> Future[bool]:
-        self._note_decoder_state()
+        self.intake.save_decoder()
         return self.recorder.commit(checkpoint, requested=requested)
 
     def save_model(self, reason: str) -> int:
@@ -165,11 +154,10 @@ class Engine:
     def configure(self, config: Config) -> None:
         """Go on under a changed config. If it is bad, nothing changes."""
         decoder = config.decoder()
-        self._note_decoder_state()
-        if self._decoder_state:
-            decoder.restore(self._decoder_state)
         self._apply_settings(config)
-        self.config, self.decoder, self._wording = config, decoder, Wording(config)
+        self.intake.save_decoder()
+        self.intake.use(decoder)
+        self.config, self._wording = config, Wording(config)
         self.recorder.settings = config.store
         self.store.upkeep.retention = _retention(config)
         self.set_mode(self.pipeline.learner.mode, "reloaded", postpone=self.router.postponing)
@@ -199,81 +187,6 @@ class Engine:
         self._totals["labels_beyond_classes"] += outcome.unlearned
         self._totals["blocks"] += outcome.blocks
         return outcome
-
-    def _receive_alone(self, message: Message) -> None:
-        """It has been sent before, so it may be what stopped the agent."""
-        if self._quarantine.holds(message):
-            self._reject(message, "the agent has failed on it; please report this fault")
-            return
-        self.pipeline.run()
-        with self._quarantine.watching(message):
-            self._receive(message)
-            self.pipeline.run()
-
-    def _receive(self, message: Message) -> None:
-        topic, packet_id, totals = message.topic, message.packet_id, self._totals
-        if packet_id and (skipped := self.store.receipts.skipped(packet_id)):
-            totals["dropped_by_broker"] += skipped
-        if topic.startswith(self._own_topics):
-            return
-        self.recorder.dirty = True
-        if packet_id == 0:
-            totals["messages_at_qos0"] += 1
-        elif packet_id and self.store.receipts.is_repeat(
-            packet_id, message.dup, topic, message.payload
-        ):
-            totals["redelivered"] += 1
-            return
-        decoded = self.decoder.decode(topic, message.payload, message.retain, message.arrived)
-        if decoded.readings:
-            self._read(message, decoded.readings, decoded.is_array)
-        if decoded.labels and message.retain and self._has_heard(topic):
-            totals["ignored"] += 1  # It came live too, and its id may be another row's by now.
-        elif decoded.labels:
-            self.router.label(decoded.labels, message.arrived, stale=message.retain)
-        if decoded.ignored:
-            totals["ignored"] += 1
-        if decoded.bad_clocks:
-            totals["bad_clocks"] += decoded.bad_clocks
-        for reason in decoded.rejected:
-            self._reject(message, reason)
-
-    def _read(self, message: Message, readings: list[Reading], is_array: bool) -> None:
-        pipeline = self.pipeline
-        if is_array and (cells := pipeline.window.joined_cells(readings)) > CELLS_PER_MESSAGE_MAX:
-            over = f"{cells:,} values, over {CELLS_PER_MESSAGE_MAX:,}"
-            self._reject(message, f"its joined rows would hold {over}; send shorter arrays")
-            return
-        start = pipeline.next_seq - self._flushed_seq
-        self.router.read(readings, message.arrived)
-        if is_array:
-            self._arrays.append((start, pipeline.next_seq - self._flushed_seq))
-
-    def _has_heard(self, topic: str) -> bool:
-        return any(overlap(each, topic) for each in self._heard_filters)
-
-    def _reject(self, message: Message, reason: str) -> None:
-        self._totals["rejected"] += 1
-        self.recorder.dirty = True
-        self.complaints.add(message, reason)
-
-    def _open_session(self, session: SessionOpened) -> None:
-        ledger = self.recorder.ledger
-        if not session.resumed:
-            self.store.receipts.reset()
-            if ledger.filters:
-                self._totals["sessions_lost"] += 1
-                log.warning("the broker lost this agent's session, and what was queued in it")
-        self._heard_filters = ledger.filters if session.resumed else []
-        ledger.filters = list(self.decoder.filters)
-        self.router.feed(events.Connected(session.arrived))
-        self._wording = Wording(self.config)
-        self._notices += self.pipeline.monitor.retained()
-
-    def _note_decoder_state(self) -> None:
-        if (state := self.decoder.changes()) is not None:
-            self._decoder_state = state
-            self.store.database.set_note("decoder", state)
 
     def _apply_settings(self, config: Config, *, force: bool = False) -> None:
         settings = _pipeline_settings(config)

@@ -19,12 +19,13 @@ class Wording:
         self._announced: set[str] = set()
 
     def predictions(
-        self, predictions: list[Prediction], arrays: list[tuple[int, int]]
+        self, predictions: list[Prediction], first_seq: int, arrays: list[tuple[int, int]]
     ) -> list[Outgoing]:
-        """`arrays` holds the start and stop of each run of predictions that answers one array."""
+        """`arrays` holds the sequence numbers at which the rows of each array start and stop."""
         messages: list[Outgoing] = []
         done = 0
-        for start, stop in (*arrays, (len(predictions), len(predictions))):
+        spans = [(start - first_seq, stop - first_seq) for start, stop in arrays]
+        for start, stop in (*spans, (len(predictions), len(predictions))):
             for single in predictions[done:start]:
                 messages.append(Outgoing(self._topic(single.source, messages), json.encode(single)))
             by_source = defaultdict(list)

@@ -27,7 +27,7 @@ def engine_status(engine: Engine, now: float) -> dict[str, Any]:
     warnings = [
         *engine.troubles,
         *(text.format(totals[name]) for name, text in _WARNINGS.items() if totals[name]),
-        *engine.decoder.warnings(now),
+        *engine.intake.decoder.warnings(now),
         *window.pop("warnings"),
         *monitor["warnings"],
     ]
@@ -59,7 +59,7 @@ def engine_status(engine: Engine, now: float) -> dict[str, Any]:
         **monitor,
         "warnings": warnings,
         "counters": {name: n for name, n in totals.items() if n and name not in HEADLINE_TOTALS},
-        "recent_rejections": list(engine.complaints.recent),
+        "recent_rejections": list(engine.intake.complaints.recent),
         "checkpoint": newest and {"seq": newest.seq, "created": newest.created},
         "broker": None,
         "window": window,

@@ -69,11 +69,11 @@ class Runner:
 
     async def configure(self, config: Config, link: Link | None) -> None:
         """Move to `config`, and to `link` unless the present one serves as well."""
-        old = self.engine.config, self.engine.decoder.filters
+        old = self.engine.config, self.engine.intake.decoder.filters
         async with self._turn:
             await self._work(self.engine.configure, config)
         self._commit_due.set()
-        wanted = config.mqtt, config.limits.payload_bytes, self.engine.decoder.filters
+        wanted = config.mqtt, config.limits.payload_bytes, self.engine.intake.decoder.filters
         if link and wanted != (old[0].mqtt, old[0].limits.payload_bytes, old[1]):
             await self.detach()
             await self.attach(link)

@@ -84,4 +84,4 @@ def test_an_array_whose_joined_rows_would_fill_the_memory_is_refused(tmp_path):
         few, many = (message("pumps/p1/data", [{"tag0": 1}] * count) for count in (20, 2_001))
         results = engine.handle([many, few])
         assert (len(results.predictions), results.cells) == (20, 20_000)
-        assert "shorter arrays" in engine.complaints.recent[0]["reason"]
+        assert "shorter arrays" in engine.intake.complaints.recent[0]["reason"]
