@@ -51,6 +51,7 @@ def evaluate(
         int | None, typer.Option(min=1, help="Stop after so many rows. A generator makes 100,000.")
     ] = None,
     label: files.Label = None,
+    exact_labels: files.ExactLabels = None,
     source_column: files.SourceColumn = None,
     ignore: files.Ignore = None,
     keep: files.Keep = None,
@@ -94,6 +95,7 @@ def evaluate(
         table = files.read_file(
             Path(file),
             label=label,
+            exact_labels=exact_labels,
             source=source_column,
             ignore=ignore,
             keep=keep,

@@ -29,6 +29,14 @@ File = Annotated[
     Path, typer.Argument(metavar="FILE", help="CSV, TSV, JSON Lines or ARFF, plain or gzipped.")
 ]
 Label = Annotated[str | None, _column("--label", "The column of classes. Default: the last.")]
+ExactLabels = Annotated[
+    bool | None,
+    typer.Option(
+        "--exact-labels/--tidy-labels",
+        help="Whether a and A are two classes, and NA, None and - are classes. Default: as the "
+        "file shows.",
+    ),
+]
 SourceColumn = Annotated[str | None, _column("--source-column", "Names each row's machine.")]
 Source = Annotated[str | None, typer.Option(help="The machine that all the rows are from.")]
 Time = Annotated[str | None, _column("--time", "The column of times. Default: the first found.")]

@@ -23,6 +23,7 @@ def replay(
         int, typer.Option(min=1, max=1_000, help="Send arrays of up to this many rows.")
     ] = 1,
     label: files.Label = None,
+    exact_labels: files.ExactLabels = None,
     source: files.Source = None,
     source_column: files.SourceColumn = None,
     time: files.Time = None,
@@ -49,6 +50,7 @@ def replay(
         file,
         source,
         label=label,
+        exact_labels=exact_labels,
         source_column=source_column,
         time=time,
         time_format=time_format,

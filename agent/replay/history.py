@@ -14,7 +14,6 @@ from redpso.sensors.notes import Notes
 from redpso.sensors.records import Decoded, Fields, Reading, Value
 from redpso.sensors.settings import InputSettings, Profile
 from redpso.sensors.topics import DEFAULT_SOURCE, SOURCE
-from redpso.sensors.values import NO_ANSWER
 
 SLICE_ROWS = 1_000
 SLICE_CELLS = 50_000
@@ -29,6 +28,7 @@ def usual_choices(config: Config) -> dict[str, Any]:
     return {
         "zone": config.zone,
         "usual_label": config.labels.field or config.labels.value,
+        "usual_classes": list(config.labels.rename),
         "usual_source": next(iter(source_fields), None),
         "usual_time": next((each.time for each in inputs if each.time), None),
         "usual_time_format": next((each.time_format for each in inputs if each.time_format), None),
@@ -38,8 +38,7 @@ def usual_choices(config: Config) -> dict[str, Any]:
 
 def classes_of(table: Table, config: Config) -> list[str | None]:
     """Return each row's class, after the config's thresholds and renaming."""
-    unanswered = NO_ANSWER - {name.lower() for name in config.labels.rename}
-    given = [raw for raw in table.labels.categories or () if str(raw).lower() not in unanswered]
+    given = table.labels.categories or ()
     try:
         classes: dict[Value, str] = {raw: class_of(raw, config.labels) for raw in given}
     except ValueError as error:

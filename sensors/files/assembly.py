@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from redpso.sensors.files.columns import Column, ColumnBuilder, NamesBuilder
 from redpso.sensors.files.dates import read_times
+from redpso.sensors.files.labels import to_classes
 from redpso.sensors.files.roles import Role, role_of, words_of
 from redpso.sensors.files.sheet import COLUMNS_MAX, FileError, Sheet, shown
 from redpso.sensors.files.table import Choices, Table
@@ -21,6 +22,7 @@ CELLS_MAX = 500_000_000  # Each takes 8 bytes.
 FIRST_ROWS = 200
 CHUNK_CELLS = 4_000  # Few enough to stay in the CPU's cache.
 CHUNK_ROWS_MIN = 96
+NO_SOURCE = {"?", "nan", "null", "n/a", "#n/a"}
 JSON_LABEL = "label"  # The keys of an object have no dependable order.
 
 
@@ -52,7 +54,7 @@ class Assembly:
         labels = NamesBuilder(self._names[label_at], self._mark)
         named = {label_at: labels}
         if source_at is not None:
-            named[source_at] = NamesBuilder(self._names[source_at], self._mark)
+            named[source_at] = NamesBuilder(self._names[source_at], self._mark, NO_SOURCE)
         time_texts: list[Any] = []
         builders: dict[int, ColumnBuilder | None] = dict.fromkeys([*named, *time_ats])
         rows = 0
@@ -81,6 +83,9 @@ class Assembly:
             texts: Any = np.concatenate(time_texts)
             times = read_times(texts, choices.zone, self._time_format(texts[0]))
         sources = None if source_at is None else named[source_at].finish()
+        classes = to_classes(
+            labels.finish(), choices.usual_classes, choices.exact_labels, self._notes
+        )
         uses: dict[str, Sequence[int | None]] = {
             "label": [label_at],
             "source": [source_at],
@@ -90,7 +95,7 @@ class Assembly:
             f"{use} {shown(self._names[at])}" for use in uses for at in uses[use] if at is not None
         ]
         notes = [f"Columns: {len(features):,} features, {', '.join(used)}.", *self._notes]
-        return Table(features, labels.finish(), sources, times, notes)
+        return Table(features, classes, sources, times, notes)
 
     def _check_patterns(self, patterns: list[str]) -> None:
         for pattern in patterns:

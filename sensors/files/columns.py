@@ -1,7 +1,7 @@
 """Cells become columns of values, a few thousand at a time."""
 
 from array import array
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -129,8 +129,9 @@ def _floats(cells: Sequence[Any]) -> list[float]:
 class NamesBuilder:
     """A column of classes or sources, spelled as they would be over MQTT."""
 
-    def __init__(self, name: str, decimal_mark: str | None) -> None:
+    def __init__(self, name: str, decimal_mark: str | None, gaps: Collection[str] = ()) -> None:
         self.name = name
+        self._gaps = gaps
         self._decimal_mark = decimal_mark
         self._codes: list[NDArray[np.float64]] = []
         self._names: dict[str, int] = {}
@@ -142,7 +143,7 @@ class NamesBuilder:
     def _code(self, cell: Any) -> int | None:
         if isinstance(cell, str):
             cell = cell.strip()[:LONGEST_TEXT]
-            if cell.lower() in ("", "?", "nan", "null", "n/a", "#n/a"):
+            if not cell or cell.lower() in self._gaps:
                 return None
             if "," in cell and self._decimal_mark == "," and (number := spelled_number(cell, ",")):
                 cell = number[0]

@@ -20,12 +20,14 @@ class Choices:
     time: str | None = None
     ignore: Sequence[str] = ()  # Names, or patterns with `*`.
     keep: Sequence[str] = ()  # Never set aside.
+    exact_labels: bool | None = None  # True: as written. False: tidied even where in doubt.
     zone: tzinfo | None = None  # Of times without one. None: times are not needed.
     time_format: str | None = None
     decimal_mark: str | None = None
     encoding: str = "utf-8-sig"
     # What a config says of live messages. It holds where the file agrees.
     usual_label: str | None = None
+    usual_classes: Sequence[str] = ()  # Labels that are classes, whatever they look like.
     usual_source: str | None = None
     usual_time: str | None = None
     usual_time_format: str | None = None

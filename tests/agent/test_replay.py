@@ -5,7 +5,7 @@ import threading
 import pytest
 from support.broker import Broker, Peer, wait_until
 from support.daemon import INPUTS, Daemon
-from support.tables import as_json, invoke, pump_file
+from support.tables import as_json, invoke, pump_file, write_csv
 
 from redpso.agent.errors import UserError
 
@@ -24,6 +24,25 @@ def test_each_label_follows_its_reading_by_the_delay(broker, daemon, tmp_path):
     topic, reading = heard[1]
     assert (topic, reading["time"]) == ("pumps/p1/data", "2026-02-02T02:40:01.000Z")
     assert reading.keys() == {"id", "time", "rms", "noise"}
+
+
+def test_replay_train_and_eval_agree_on_what_is_a_label(broker, daemon, tmp_path):
+    labels = ["ok", "unknown", "OK", "NA", "worn", "#VALUE!", "ok", "-"]
+    file = write_csv(tmp_path / "f.csv", ["x", "state"], enumerate(labels))
+    with Peer(broker, "pumps/#") as peer:
+        assert replay(daemon, file)["labels"] == 4
+        wait_until(lambda: len(peer.messages) == 12)
+    sent = [json.loads(payload).get("label") for _, payload in peer.messages]
+    assert list(filter(None, sent)) == ["ok", "ok", "worn", "ok"]
+    assert as_json("train", file, "--config", daemon.config)["classes"] == {"ok": 3, "worn": 1}
+    assert as_json("eval", file)["recall"].keys() == {"ok", "worn"}
+    assert as_json("eval", file, "--exact-labels")["recall"].keys() == {
+        "ok",
+        "OK",
+        "NA",
+        "worn",
+        "-",
+    }
 
 
 def test_a_default_broker_drops_nothing_and_the_agent_scores_as_eval_does(mosquitto, tmp_path):

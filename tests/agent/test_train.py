@@ -70,6 +70,13 @@ def test_gated_and_unlabelled_rows_are_not_learned(config, tmp_path):
     assert result["learned"] == sum(load > 0.1 for load in loads[50:])
 
 
+def test_renaming_makes_a_class_of_no_answer(tmp_path):
+    config = tmp_path / "redpso.toml"
+    config.write_text(PRICES.replace("thresholds = [50]", 'rename = { "N/A" = "idle" }'))
+    file = write_csv(tmp_path / "f.csv", ["Load", "price"], [[0.5, "n/a"], [0.7, "?"], [0.2, "up"]])
+    assert as_json("train", file, "-c", config)["classes"] == {"idle": 1, "up": 1}
+
+
 def test_a_file_that_teaches_nothing_is_a_mistake(config, tmp_path):
     with pytest.raises(UserError, match=r"window\.gate"):
         invoke("train", write_csv(tmp_path / "f.csv", ["x", "price"], [[1, 2]]), "-c", config)

@@ -49,16 +49,6 @@ def with_column(name, cells):
     return text_of([[cell, *row] for cell, row in zip(cells, ROWS, strict=False)], [name, *HEADER])
 
 
-@pytest.fixture
-def read(tmp_path):
-    def read(text, name="data.csv", **choices):
-        path = tmp_path / name
-        path.write_bytes(text if isinstance(text, bytes) else text.encode())
-        return read_table(path, Choices(**choices))
-
-    return read
-
-
 CLEAN = text_of()
 ARFF_HEAD = (
     "% pumps\n@RELATION p\n@attribute speed numeric\n@attribute 'pressure' real\n"
