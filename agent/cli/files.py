@@ -40,7 +40,10 @@ ExactLabels = Annotated[
 SourceColumn = Annotated[str | None, _column("--source-column", "Names each row's machine.")]
 Source = Annotated[str | None, typer.Option(help="The machine that all the rows are from.")]
 Time = Annotated[str | None, _column("--time", "The column of times. Default: the first found.")]
-TimeFormat = Annotated[str | None, typer.Option(help="A strptime pattern for the times.")]
+TimeFormat = Annotated[
+    str | None,
+    typer.Option(help="A strptime pattern for the times, or seconds, milliseconds or days."),
+]
 Ignore = Annotated[
     list[str] | None, _column("--ignore", "Leave out columns: repeat it, or use commas or *.")
 ]

@@ -1,6 +1,7 @@
 """A sheet of cells becomes a table of features, labels, sources and times."""
 
 import difflib
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime
@@ -9,14 +10,14 @@ from itertools import chain, islice, zip_longest
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from redpso.sensors.files.columns import Column, ColumnBuilder, NamesBuilder
-from redpso.sensors.files.dates import read_times
 from redpso.sensors.files.labels import to_classes
 from redpso.sensors.files.roles import Role, role_of, words_of
 from redpso.sensors.files.sheet import COLUMNS_MAX, FileError, Sheet, shown
 from redpso.sensors.files.table import Choices, Table
+from redpso.sensors.files.time_columns import choose_times, joined
+from redpso.sensors.files.timeline import read_times
 
 CELLS_MAX = 500_000_000  # Each takes 8 bytes.
 FIRST_ROWS = 200
@@ -69,7 +70,7 @@ class Assembly:
                 if builder := named.get(at) or builders[at]:
                     _add(builder, cells)
             if time_ats:
-                time_texts.append(_joined([chunk[at] for at in time_ats]))
+                time_texts.append(joined([chunk[at] for at in time_ats]))
             rows += len(chunk[0])
             if rows * len(chunk) > CELLS_MAX:
                 raise FileError(f"it has more than {CELLS_MAX:,} cells: split it")
@@ -81,7 +82,8 @@ class Assembly:
         times = None
         if choices.zone and time_ats:
             texts: Any = np.concatenate(time_texts)
-            times = read_times(texts, choices.zone, self._time_format(texts[0]))
+            name, pattern = self._names[time_ats[0]], self._time_format(texts[0])
+            times = read_times(name, texts, choices.zone, pattern, self._notes)
         sources = None if source_at is None else named[source_at].finish()
         classes = to_classes(
             labels.finish(), choices.usual_classes, choices.exact_labels, self._notes
@@ -157,20 +159,20 @@ class Assembly:
 
     def _time_ats(self, taken: set[int | None]) -> list[int]:
         """Return the column of times, or one of dates and one of times of day."""
-        if (chosen := self._chosen(self._choices.time, self._choices.usual_time)) is not None:
-            return [chosen]
+        choices = self._choices
+        chosen = self._chosen(choices.time, choices.usual_time)
         free = (at for at in range(len(self._names)) if at not in taken and self._is_wanted(at))
         found = [at for at in free if self._early_role(at) is Role.TIME]
-        found = [at for at in found if not _matches(self._names[at], self._choices.keep)]
-        examples = {at: str(next(filter(None, self._first[at]), "")).strip() for at in found}
-        clocks = [at for at in found if ":" in examples[at][:3]]
-        dates = [at for at in found if at not in clocks]
-        return dates[:1] + (clocks[:1] if dates and ":" not in examples[dates[0]] else [])
+        found = [at for at in found if not _matches(self._names[at], choices.keep)]
+        columns = {
+            at: (self._names[at], self._first[at]) for at in (*found, chosen) if at is not None
+        }
+        return choose_times(columns, chosen, choices.time_format)
 
     def _time_format(self, example: str) -> str | None:
         given, usual = self._choices.time_format, self._choices.usual_time_format
         if given is None and usual is not None:
-            with suppress(ValueError):
+            with suppress(ValueError, re.error):
                 datetime.strptime(example, usual)
                 return usual
         return given
@@ -201,12 +203,6 @@ def _add(builder: ColumnBuilder | NamesBuilder, cells: Sequence[Any]) -> None:
         builder.add(cells)
     except ValueError as error:
         raise FileError(f"in column {shown(builder.name)}, {error}") from None
-
-
-def _joined(columns: list[tuple[Any, ...]]) -> NDArray[Any]:
-    parts = [["" if cell is None else str(cell).strip() for cell in cells] for cells in columns]
-    texts = [" ".join(row).strip() for row in zip(*parts, strict=True)]
-    return np.array(texts, np.dtypes.StringDType())
 
 
 def _matches(name: str, patterns: Sequence[str]) -> bool:

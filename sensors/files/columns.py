@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from redpso.sensors.files.numbers import spelled_number
 from redpso.sensors.files.sheet import shown
+from redpso.sensors.files.units import Suffixes, split_suffix
 from redpso.sensors.records import Value
 from redpso.sensors.values import LARGEST, LONGEST_TEXT, canonical, parse_value, to_value
 
@@ -45,6 +46,7 @@ class ColumnBuilder:
         self._numbers = array("d", [np.nan]) * rows_before  # It grows in place.
         self._text_codes: dict[int, NDArray[np.int16]] = {}  # By the row at which a run starts.
         self._texts: dict[str, int] = {}
+        self._suffixes = Suffixes()
         self._gaps: dict[str, str] = {}  # Cells that mean missing, so they need no slow path.
 
     def add(self, cells: Sequence[Any]) -> None:
@@ -63,7 +65,7 @@ class ColumnBuilder:
         return joined.replace(",", ".").split("\0")
 
     def _add_mixed(self, cells: Sequence[Any]) -> NDArray[np.float64]:
-        if len(self._texts) >= TEXTS_MAX:
+        if len(self._texts) >= TEXTS_MAX and not self._suffixes.are_a_unit():
             self._text_codes[len(self._numbers)] = np.full(len(cells), _OTHER_TEXT, np.int16)
             return np.full(len(cells), np.nan)
         numbers: dict[Any, float | None] = {}
@@ -74,7 +76,10 @@ class ColumnBuilder:
                 numbers[cell] = value
                 if value is None and isinstance(cell, str) and len(self._gaps) < GAPS_MAX:
                     self._gaps[cell] = "nan"
-            elif len(self._texts) < TEXTS_MAX:
+                continue
+            if not value[0].isalpha() and ":" not in value:  # Spares most codes and times.
+                numbers[cell] = self._amount(value)
+            if len(self._texts) < TEXTS_MAX:
                 codes[cell] = self._texts.setdefault(value, len(self._texts))
             else:
                 codes[cell] = self._texts.get(value, _OTHER_TEXT)
@@ -96,6 +101,14 @@ class ColumnBuilder:
                 return number
         return parse_value(cell)
 
+    def _amount(self, text: str) -> float | None:
+        """Return the number in a text such as 61.5V, in case its letters prove to be a unit."""
+        digits, suffix = split_suffix(text)
+        if not suffix or not (spelled := spelled_number(digits, self._decimal_mark)):
+            return None
+        self._suffixes.add(text, spelled[0], suffix)
+        return spelled[0]
+
     def finish(self, notes: list[str]) -> Column:
         numbers = np.frombuffer(self._numbers, np.float64)
         numbers[np.abs(numbers) >= LARGEST] = np.nan
@@ -104,19 +117,33 @@ class ColumnBuilder:
         codes = np.full(len(numbers), _NO_TEXT, np.int16)
         for start, run in self._text_codes.items():
             codes[start : start + len(run)] = run
-        is_text, is_number = codes != _NO_TEXT, ~np.isnan(numbers)
+        self._suffixes.check(self.name)
+        is_text = codes != _NO_TEXT
+        if self._suffixes.are_a_unit():
+            strays = is_text & np.isnan(numbers)
+            if 2 * strays.sum() < (~np.isnan(numbers)).sum():
+                return self._measured(numbers, np.where(strays, codes, _NO_TEXT), notes)
+        numbers[is_text] = np.nan
+        is_number = ~np.isnan(numbers)
         texts = [*self._texts, "…"][: codes.max() + 1]
         distinct = np.unique(numbers[is_number])
         measured = len(distinct) > max(MIXED_NUMBERS_MAX, len(texts))
         if measured or is_text.sum() < STRAY_SHARE * is_number.sum():
-            notes.append(
-                f"Column {shown(self.name)} holds numbers, so {is_text.sum():,} of its cells count "
-                f"as missing, such as {shown(texts[0])} in row {is_text.argmax() + 1:,}."
-            )
-            return Column(self.name, numbers)
+            return self._measured(numbers, codes, notes)
         numbers[is_number] = len(texts) + np.searchsorted(distinct, numbers[is_number])
         numbers[is_text] = codes[is_text]
         return Column(self.name, numbers, [*texts, *distinct.tolist()])
+
+    def _measured(
+        self, numbers: NDArray[np.float64], strays: NDArray[np.int16], notes: list[str]
+    ) -> Column:
+        if len(rows := np.flatnonzero(strays != _NO_TEXT)):
+            example = [*self._texts, "…"][strays[rows[0]]]
+            notes.append(
+                f"Column {shown(self.name)} holds numbers, so {len(rows):,} of its cells count "
+                f"as missing, such as {shown(example)} in row {rows[0] + 1:,}."
+            )
+        return Column(self.name, numbers)
 
 
 def _floats(cells: Sequence[Any]) -> list[float]:

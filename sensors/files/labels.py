@@ -45,6 +45,11 @@ def to_classes(
     return Column(labels.name, np.array([*recoded, np.nan])[codes], list(classes))
 
 
+def is_failure(cell: str) -> bool:
+    """Tell whether a program wrote `cell` because it had no value."""
+    return cell in _NOT_AVAILABLE or _SPREADSHEET_ERROR.fullmatch(cell) is not None
+
+
 def _one_spelling(counts: Counter[str], named: Collection[str]) -> dict[str, str]:
     usual: dict[str, str] = {}
     for name in (*named, *_BOOLEANS, *(name for name, _ in counts.most_common())):

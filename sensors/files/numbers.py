@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Iterable
 
 from redpso.sensors.files.sheet import FileError, shown
+from redpso.sensors.files.units import split_suffix
 
 VOTES_ENOUGH = 300
 _SPELLED = re.compile(
@@ -33,7 +34,8 @@ def decimal_mark_of(cells: Iterable[str]) -> str | None:
     for cell in cells:
         if max(votes.values()) > VOTES_ENOUGH:
             break
-        if ("." in cell or "," in cell) and (match := _SPELLED.fullmatch(cell.strip())):
+        has_mark = "." in cell or "," in cell
+        if has_mark and (match := _SPELLED.fullmatch(split_suffix(cell)[0].strip())):
             digits = _SPACING.sub("", match["digits"])
             for mark, other in _OTHER_MARK.items():
                 tells = mark in digits or digits.count(other) > 1

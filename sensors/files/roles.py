@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from redpso.sensors.files.columns import TEXTS_MAX, Column
-from redpso.sensors.files.dates import looks_like_time
+from redpso.sensors.files.dates import is_compact, looks_like_time
 from redpso.sensors.times import EARLIEST
 
 ROWS_TO_TELL = 10  # In fewer rows, a measurement may look like a counter by chance.
@@ -43,7 +43,7 @@ def role_of(column: Column) -> Role | None:
         return _role_of_numbers(words, present)
     distinct = len(column.categories)
     texts = column.categories[:: max(distinct // 20, 1)]
-    if _is_time_name(words) or 2 * sum(map(looks_like_time, texts)) > len(texts):
+    if is_time_name(words) or 2 * sum(map(looks_like_time, texts)) > len(texts):
         return Role.TIME
     unique = len(present) >= 2 * ROWS_TO_TELL and distinct > 0.9 * len(present)
     return Role.IDENTIFIER if _is_id_name(words) or unique or distinct > TEXTS_MAX else None
@@ -58,8 +58,9 @@ def _role_of_numbers(words: list[str], numbers: NDArray[np.float64]) -> Role | N
     is_epoch = numbers.max() >= EARLIEST and any(
         _are_between(numbers / 1000**n, EARLIEST, 4 * EARLIEST) for n in range(4)
     )
+    is_epoch = is_epoch or all(is_compact(f"{end:.0f}") for end in (numbers.min(), numbers.max()))
     hints_time = is_epoch or words == ["t"] or not _TIME_WORDS.isdisjoint(words)
-    if _is_time_name(words) or (hints_time and rises) or (is_epoch and words[-1:] == ["at"]):
+    if is_time_name(words) or (hints_time and rises) or (is_epoch and words[-1:] == ["at"]):
         return Role.TIME
     whole = bool((numbers == np.floor(numbers)).all())
     if (whole and " ".join(words) in _ROW_NAMES) or (enough and _counts_rows(steps)):
@@ -67,7 +68,7 @@ def _role_of_numbers(words: list[str], numbers: NDArray[np.float64]) -> Role | N
     return Role.IDENTIFIER if whole and _is_id_name(words) else None
 
 
-def _is_time_name(words: list[str]) -> bool:
+def is_time_name(words: list[str]) -> bool:
     return not _TIME_WORDS.isdisjoint(words) and set(words) <= _TIME_WORDS | _TIME_COMPANIONS
 
 

@@ -72,6 +72,27 @@ SAME_TABLE = {
     "labels with a point": respelled(3, float),
     "title": "Pump report\n\n" + CLEAN,
     "padded title": "Pump report,,,\nRows,60,,\n,,,\n" + CLEAN,
+    "export line": "Exported:,2026-04-01,by,Jim\n" + CLEAN,
+    "export line of words": "Site,North hall,Operator,Jim\n" + CLEAN,
+    "export line of numbers": "Limits,80,2.5,\n" + CLEAN,
+    "export line and units": "Site,North,By,Jim\n" + CLEAN.replace("\n", "\nrpm,bar,,\n", 1),
+    "quotes in the title": '"Pump 2" export\n' + CLEAN,
+    "a logger's four headings": "TOA5,a,b,c,d,e,f\n"
+    + CLEAN.replace("\n", "\nrpm,bar,,\nAvg,Max,Smp,Smp\n", 1),
+    "units joined to numbers": respelled(1, "{}mm/s".format),
+    "units joined to whole numbers": respelled(0, "{}V".format),
+    "units joined to decimal commas": respelled(1, "{}V".format, delimiter=";").replace(".", ","),
+    "footer": CLEAN + "\nExported by Jim\nPage 1 of 1\n",
+    "padded footer": CLEAN + "Exported:,2026-04-01,by,Jim\nPage 1 of 1,,,\n",
+    "statistics": CLEAN + "Average,0.1,,0.5\nMax,2,,1\nMin,-2,,0\n",
+    "joined with a byte-order mark": text_of(ROWS[:30])
+    + "\ufeff"
+    + text_of(ROWS[30:], quoting=csv.QUOTE_ALL),
+    "joined in capitals": text_of(ROWS[:3]) + text_of(ROWS[3:], [*map(str.upper, HEADER)]),
+    "joined with titles, units and totals": "".join(
+        "Site,North,By,Jim\n" + text_of([["rpm", "bar", "", ""], *rows, ["Total", 3, "", ""]])
+        for rows in (ROWS[:20], ROWS[20:])
+    ),
     "units row": CLEAN.replace("\n", "\nrpm,bar,,\n", 1),
     "dashes for units": CLEAN.replace("\n", "\n-,-,,-\n", 1),
     "total": CLEAN + "Total,3,,\n",
@@ -94,7 +115,7 @@ SAME_TABLE = {
 def test_however_a_table_is_saved_it_reads_the_same(read, form):
     table = read(SAME_TABLE[form])
     assert table.fields(0, 100) == FIELDS
-    assert table.labels.values() == LABELS
+    assert (table.labels.name, table.labels.values()) == ("state", LABELS)
 
 
 def test_a_gzipped_file_reads_the_same(read):
@@ -106,6 +127,36 @@ def test_a_file_without_a_header_loses_no_row(read):
     assert [list(row.values()) for row in table.fields(0, 100)] == [row[:3] for row in ROWS]
 
 
+@pytest.mark.parametrize("first", ["NA,0.5,L,0", "ERR,FAIL,L,0", "#DIV/0!,#REF!,X,2", ",,X,"])
+def test_a_first_or_last_row_without_numbers_is_still_a_row(read, first):
+    table = read(CLEAN.replace("\n", f"\n{first}\n", 1) + first)
+    assert (len(table), table.fields(1, 61)) == (62, FIELDS)
+
+
+@pytest.mark.parametrize("title", ["", "Site,North,Jim\n"])
+def test_a_table_of_words_has_its_header_found(read, title):
+    rows = [[row[2], "xy"[row[0] % 2], "ab"[int(row[3])]] for row in ROWS]
+    table = read(title + text_of(rows, ["kind", "side", "state"]))
+    assert (len(table), table.labels.name) == (60, "state")
+
+
+def test_a_category_that_sounds_like_a_total_ends_no_table(read):
+    assert len(read(with_column("fan", ["min", "max"] * 30))) == 60
+
+
+@pytest.mark.parametrize(
+    "codes", [["12A", "7B", "3C"], ["1st", "2nd", "3rd"], ["12A", "7A", "off2"]]
+)
+def test_codes_that_start_with_a_number_stay_categories(read, codes):
+    assert read(with_column("bay", codes * 20)).features[0].values() == codes * 20
+
+
+def test_a_joined_unit_may_show_late_and_have_any_number_of_values(read):
+    volts = [0] * 300 + [n * 7919 % 12_007 / 10 for n in range(12_000)]
+    text = text_of([[f"{volt}V", "x"] for volt in volts] + [["ERR", "x"]], ["u", "state"])
+    assert read(text).features[0].values() == [*volts, None]
+
+
 def test_a_header_of_numbers_is_no_row(read):
     table = read(text_of([[*row[:2], row[3]] for row in ROWS], [400, 410, "class"]))
     assert (len(table), [column.name for column in table.features]) == (60, ["400", "410"])
@@ -115,6 +166,7 @@ def test_a_header_of_numbers_is_no_row(read):
     ("name", "cells", "role"),
     [
         ("when", [START + timedelta(minutes=n) for n in range(60)], "a time"),
+        ("when", [f"{START + timedelta(minutes=n):%Y%m%d%H%M%S}" for n in range(60)], "a time"),
         ("when", [f"{1 + n // 20}/3/2026" for n in range(60)], "a time"),
         ("received", [1_770_000_000_000 + n * n for n in range(60)], "a time"),
         ("Time (s)", [n % 7 * 1.5 for n in range(60)], "a time"),
@@ -193,6 +245,9 @@ def test_a_json_label_that_appears_late_never_becomes_a_feature(read):
         "{:%d/%m/%y %H:%M:%S}".format,
         "{:%m/%d/%Y %I:%M %p}".format,
         "{:%Y/%m/%d %H:%M}".format,
+        "{:%y-%m-%d %H:%M:%S}".format,
+        "{:%Y%m%d%H%M%S}".format,
+        "{:%Y%m%d%H%M}".format,
         "{:%d %b %Y %H:%M}".format,
         "{:%B %d, %Y %H:%M}".format,
         lambda moment: int(moment.timestamp() * 1000),
@@ -205,9 +260,63 @@ def test_times_are_read_in_any_spelling(read, spell):
     assert table.times.tolist() == [moment.timestamp() for moment in moments]
 
 
-def test_a_date_column_and_a_time_column_are_joined(read):
-    text = "Date;Time;a;label\n16/12/2006;17:24:00;1;x\n16/12/2006;17:25:00;5;y\n"
-    assert read(text, zone=UTC).times[1] == datetime(2006, 12, 16, 17, 25, tzinfo=UTC).timestamp()
+@pytest.mark.parametrize(
+    "choices", [{}, {"time": "Time"}, {"time": "Date"}, {"usual_time": "time"}]
+)
+@pytest.mark.parametrize(
+    "cells",
+    [
+        "16/12/2006;17:25:00",
+        "2006-12-16 00:00:00;17:25:00",
+        "12/16/2006 12:00:00 AM;5:25 PM",
+        "2006-12-16;1899-12-30 17:25:00",
+    ],
+)
+def test_a_date_column_and_a_time_column_are_joined(read, cells, choices):
+    table = read(f"Date;Time;a;label\n{cells};1;x\n{cells};5;y\n", zone=UTC, **choices)
+    assert table.times[1] == datetime(2006, 12, 16, 17, 25, tzinfo=UTC).timestamp()
+
+
+@pytest.mark.parametrize(
+    ("name", "first", "pattern", "step"),
+    [
+        ("time", 30_000, None, 1),
+        ("Time (s)", 46_000, None, 1),
+        ("time_ms", 0, None, 0.001),
+        ("Date", 46_000, None, 86_400),
+        ("time", 46_000, "days", 86_400),
+        ("time", 46_000, "seconds", 1),
+    ],
+)
+def test_small_numbers_are_elapsed_time_or_a_spreadsheets_days(read, name, first, pattern, step):
+    times = read(with_column(name, range(first, first + 60)), zone=UTC, time_format=pattern).times
+    assert times[1] - times[0] == pytest.approx(step)
+
+
+def test_a_year_that_is_spelled_out_may_be_long_ago(read):
+    assert read(with_column("time", ["1970-01-02"] * 60), zone=UTC).times[0] == 86_400
+
+
+@pytest.mark.parametrize(
+    ("cell", "pattern", "cause"),
+    [
+        ("26-03-14 08:00:00", None, "its day or its year first"),
+        ("46000", None, "a date or a duration"),
+        ("260314080000", None, "the year 1978"),
+        ("9603140800", None, "the year 2274"),
+        ("2026 2026", "%Y %Y", "a directive twice"),
+        ("2026-03-14", "%d.%m.%Y", "does not fit"),
+    ],
+)
+def test_a_doubtful_time_is_refused(read, cell, pattern, cause):
+    with pytest.raises(FileError, match=cause) as refusal:
+        read(
+            with_column("time", [cell] * 60),
+            zone=UTC,
+            time_format=pattern,
+            usual_time_format="%m%m",
+        )
+    assert "--time-format" in str(refusal.value)
 
 
 def test_the_hour_that_happens_twice_is_told_apart_by_order(read):
@@ -233,6 +342,10 @@ def test_an_ambiguous_date_needs_a_pattern(read):
         ("just some words", {}, "no rows"),
         (CLEAN.replace("\n", "\n5,5\n", 1), {}, "line 2 has 2 cells"),
         (CLEAN + '5,5,"L,0\n' + CLEAN * 3, {}, "quote"),
+        (CLEAN + "5,5\n6,6\n", {}, "line 62 has 2 cells"),
+        ("Title\n" + CLEAN + "pressure,speed,kind,state\n", {}, "line 63 .* another order"),
+        (CLEAN + text_of(header=["rpm", "bar", "type", "class"]), {}, "line 62 .* other names"),
+        (respelled(1, lambda n: f"{n}{'mV' if n < 0 else 'V'}"), {}, "'pressure' mixes units"),
         (CLEAN.encode("utf-16"), {}, "--encoding"),
         ('a,b\n"1,200",x\n950,y\n', {}, "'1,200' may have .* --decimal"),
         (CLEAN, {"label": "sate"}, "no column 'sate'; it has 'state'"),

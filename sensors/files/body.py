@@ -1,0 +1,120 @@
+"""The records of a delimited file, without its footers and the headers of joined exports."""
+
+import csv
+import re
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from redpso.sensors.files.layout import Layout, Row, is_blank
+from redpso.sensors.files.sheet import FileError, shown
+
+if TYPE_CHECKING:
+    from _csv import Reader
+
+HELD_MAX = 50  # The most rows in a footer and the title that follows it.
+_SUMMARY = re.compile(
+    r"(?:(?:grand |sub-?)?totals?|sum|summe|gesamt|average|avg|mean|mittelwert|median|count"
+    r"|(?:min|max)(?:imum)?|std?\.? ?(?:dev)?)\W*",
+    re.IGNORECASE,
+)
+
+
+class Body:
+    """Holds a doubtful row back: it is a record if one follows, and otherwise a footer or title."""
+
+    def __init__(self, layout: Layout, headings: list[Row], notes: list[str]) -> None:
+        """`headings` are the header, if there is one, and the rows of units under it."""
+        self._layout, self._notes = layout, notes
+        self._headings = [_folded(row) for row in headings]
+        self._names = {name for row in self._headings for name in row}
+        self._held: list[tuple[int, Row]] = []
+
+    def records(self, reader: "Reader", lines_above: int) -> Iterator[Row]:
+        width, names, held = self._layout.width, self._names, self._held
+        usual = self._layout.usual_firsts
+        line = 0
+        try:
+            for row in reader:
+                line = reader.line_num
+                # Most records open with a number, a time or a category, and need no closer look.
+                is_plain = len(row) == width and ("-" <= row[0] < ":" or row[0] in usual)
+                is_plain = is_plain and row[0] not in names
+                if is_plain or self._is_record(row, lines_above + line):
+                    if held:
+                        yield from self._release()
+                    yield row if is_plain else self._fitted(row, lines_above + line)
+        except csv.Error as error:
+            cause = f"a quote is left open or misplaced after line {lines_above + line}: {error}"
+            raise FileError(cause) from None
+        self._leave_out()
+
+    def _is_record(self, row: Row, line: int) -> bool:
+        layout = self._layout
+        if not row or row[0].startswith(("# ", "```")):
+            return False
+        is_summary = _SUMMARY.fullmatch(row[0]) is not None and layout.has_a_caption(row)
+        if not is_summary and layout.has_a_class(row):
+            return True
+        if is_blank(row) or self._is_heading(row, line):
+            return False
+        is_odd = is_summary or len(row) < layout.width or layout.is_a_remark(row)
+        if (is_odd or self._is_other_header(row)) and len(self._held) < HELD_MAX:
+            self._held.append((line, row))
+            return False
+        return True
+
+    def _is_heading(self, row: Row, line: int) -> bool:
+        if _fold(row[-1]) not in self._names and row[-1].strip():
+            return False
+        folded = _folded(row)
+        if folded in self._headings:
+            self._leave_out()
+            return True
+        if self._headings and sorted(folded) == sorted(self._headings[0]):
+            raise FileError(
+                f"line {line} repeats the header with its columns in another order: "
+                "put them in one order, or split the file there"
+            )
+        return False
+
+    def _is_other_header(self, row: Row) -> bool:
+        return self._layout.width > 2 and self._layout.is_all_names(row)  # Two words are no sign.
+
+    def _release(self) -> Iterator[Row]:
+        for line, row in self._held:
+            if self._is_other_header(row):
+                raise FileError(
+                    f"line {line} looks like a header with other names, {shown(', '.join(row))}: "
+                    "remove it, or split the file there"
+                )
+            yield self._fitted(row, line)
+        self._held.clear()
+
+    def _leave_out(self) -> None:
+        short = [(line, row) for line, row in self._held if 1 < len(row) < self._layout.width]
+        cut_off = [(line, row) for line, row in short if not self._layout.has_a_caption(row)]
+        if len(cut_off) > 1:
+            raise self._misfit(*cut_off[0])
+        if self._held:
+            (first, row), last = self._held[0], self._held[-1][0]
+            lines = f"line {first}" if first == last else f"lines {first} to {last}"
+            self._notes.append(f"Left out {lines}, a footer or a cut-off row: {shown(row[0])}.")
+        self._held.clear()
+
+    def _fitted(self, row: Row, line: int) -> Row:
+        width = self._layout.width
+        if len(row) != width and (len(row) < width or not is_blank(row[width:])):
+            raise self._misfit(line, row)
+        return row[:width]
+
+    def _misfit(self, line: int, row: Row) -> FileError:
+        width = self._layout.width
+        return FileError(f"line {line} has {len(row)} cells, but the table has {width} columns")
+
+
+def _fold(cell: str) -> str:
+    return cell.strip('\ufeff"# \t').casefold()  # A joined file keeps its byte-order mark.
+
+
+def _folded(row: Row) -> Row:
+    return [name for name in map(_fold, row) if name]
