@@ -2,6 +2,7 @@
 
 import csv
 import re
+from collections import Counter
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
@@ -22,22 +23,30 @@ _SUMMARY = re.compile(
 class Body:
     """Holds a doubtful row back: it is a record if one follows, and otherwise a footer or title."""
 
-    def __init__(self, layout: Layout, headings: list[Row], notes: list[str]) -> None:
-        """`headings` are the header, if there is one, and the rows of units under it."""
+    def __init__(
+        self, layout: Layout, headings: list[Row], first: list[Row], notes: list[str]
+    ) -> None:
+        """`headings` are the header, if there is one, and its units; `first` are the rows below."""
         self._layout, self._notes = layout, notes
         self._headings = [_folded(row) for row in headings]
         self._names = {name for row in self._headings for name in row}
         self._held: list[tuple[int, Row]] = []
+        self._classes: set[str] = set()  # What the first records end in.
+        for row in first:
+            is_new = len(row) == layout.width and not self._has_a_class(row) and row[layout.last]
+            if is_new and layout.has_a_number(row) and not layout.has_a_caption(row):
+                self._classes.add(row[layout.last])
+        firsts = Counter(row[0] for row in first if self._has_a_class(row) and row[0][:1].isalpha())
+        self._categories = {cell for cell, count in firsts.items() if count > 1}
 
     def records(self, reader: "Reader", lines_above: int) -> Iterator[Row]:
         width, names, held = self._layout.width, self._names, self._held
-        usual = self._layout.usual_firsts
-        line = 0
+        categories, line = self._categories, 0
         try:
             for row in reader:
                 line = reader.line_num
                 # Most records open with a number, a time or a category, and need no closer look.
-                is_plain = len(row) == width and ("-" <= row[0] < ":" or row[0] in usual)
+                is_plain = len(row) == width and ("-" <= row[0] < ":" or row[0] in categories)
                 is_plain = is_plain and row[0] not in names
                 if is_plain or self._is_record(row, lines_above + line):
                     if held:
@@ -53,7 +62,7 @@ class Body:
         if not row or row[0].startswith(("# ", "```")):
             return False
         is_summary = _SUMMARY.fullmatch(row[0]) is not None and layout.has_a_caption(row)
-        if not is_summary and layout.has_a_class(row):
+        if not is_summary and self._has_a_class(row):
             return True
         if is_blank(row) or self._is_heading(row, line):
             return False
@@ -62,6 +71,9 @@ class Body:
             self._held.append((line, row))
             return False
         return True
+
+    def _has_a_class(self, row: Row) -> bool:
+        return len(row) >= self._layout.width and row[self._layout.last] in self._classes
 
     def _is_heading(self, row: Row, line: int) -> bool:
         if _fold(row[-1]) not in self._names and row[-1].strip():

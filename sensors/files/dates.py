@@ -61,7 +61,8 @@ def date_order(texts: Sequence[str]) -> Order:
 
 def _is_year_first(texts: Sequence[str]) -> bool:
     """In dates such as 26-03-14, the day is the end that changes more often."""
-    example, days = "", []
+    example = ""
+    days: list[tuple[int, int, int]] = []
     for text in filter(None, texts):
         if not (match := _SHORT.match(text)):
             return False

@@ -8,6 +8,7 @@ from itertools import chain, islice
 from typing import TYPE_CHECKING
 
 from redpso.sensors.files.body import Body
+from redpso.sensors.files.header import find_header
 from redpso.sensors.files.layout import Layout, is_blank
 from redpso.sensors.files.numbers import decimal_mark_of
 from redpso.sensors.files.sheet import COLUMNS_MAX, FileError, Sheet, shown
@@ -28,7 +29,7 @@ def read_delimited(lines: Iterator[str], notes: list[str]) -> Sheet:
     sample, line_counts = _sample(head, separator)
     width = _usual_width(sample)[0]
     layout = Layout(sample, width)
-    header_at, data_at = layout.header_at, layout.data_at
+    header_at, data_at = find_header(layout)
     if header_at is None:
         headings, names = [], [f"column{number}" for number in range(1, width + 1)]
         notes.append(f"There is no header, so the columns are column1 to column{width}.")
@@ -42,7 +43,9 @@ def read_delimited(lines: Iterator[str], notes: list[str]) -> Sheet:
         mark = "," if commas else None
     above = line_counts[data_at]
     reader = _reader(chain(head[above:], lines), separator, strict=True)
-    return Sheet(names, Body(layout, headings, notes).records(reader, above), mark)
+    return Sheet(
+        names, Body(layout, headings, sample[data_at:], notes).records(reader, above), mark
+    )
 
 
 def _reader(lines: Iterable[str], separator: str, *, strict: bool) -> "Reader":

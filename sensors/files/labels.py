@@ -1,6 +1,7 @@
 """Which of a file's labels are classes: not those that mean no answer, and one spelling of each."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Collection
 
@@ -27,16 +28,16 @@ def to_classes(
     names = [str(name) for name in labels.categories or ()]
     codes = np.nan_to_num(labels.numbers, nan=len(names)).astype(np.intp)
     counts = Counter(dict(zip(names, np.bincount(codes).tolist(), strict=False)))
-    spell = str if exact else str.casefold
+    spell = str if exact else _folded
     known = set(map(spell, named))
     free = [name for name in names if spell(name) not in known]
-    gaps = _no_answers(free, {name.casefold() for name in names}, exact)
+    gaps = _no_answers(free, {_folded(name) for name in names}, exact)
     answers = counts - Counter({name: counts[name] for name in gaps})
     spelled = {name: name for name in answers} if exact else _one_spelling(answers, named)
     if changed := [name for name in spelled if spelled[name] != name]:
         _check_case(changed, spelled, exact)
         pairs = ", ".join(f"{shown(name)} as {shown(spelled[name])}" for name in changed[:5])
-        notes.append(f"Labels are read in one letter case: {pairs}. --exact-labels keeps each.")
+        notes.append(f"Labels are read in one spelling: {pairs}. --exact-labels keeps each.")
     if gaps:
         rows, listed = sum(counts[name] for name in gaps), ", ".join(map(shown, gaps[:8]))
         notes.append(f"{rows:,} labels mean no answer, so their rows are unlabelled: {listed}.")
@@ -50,11 +51,16 @@ def is_failure(cell: str) -> bool:
     return cell in _NOT_AVAILABLE or _SPREADSHEET_ERROR.fullmatch(cell) is not None
 
 
+def _folded(name: str) -> str:
+    """Drop what differs between two typings of a word: case, spacing, accents' coding, a stop."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split()).removesuffix(".")
+
+
 def _one_spelling(counts: Counter[str], named: Collection[str]) -> dict[str, str]:
     usual: dict[str, str] = {}
     for name in (*named, *_BOOLEANS, *(name for name, _ in counts.most_common())):
-        usual.setdefault(name.casefold(), name)
-    return {name: name if name in named else usual[name.casefold()] for name in counts}
+        usual.setdefault(_folded(name), name)
+    return {name: name if name in named else usual[_folded(name)] for name in counts}
 
 
 def _check_case(changed: list[str], spelled: dict[str, str], exact: bool | None) -> None:

@@ -92,7 +92,7 @@ def _counted_in(name: str, texts: Sequence[str], notes: list[str]) -> str | None
 
 def _check_years(texts: Sequence[str], seconds: NDArray[np.float64]) -> None:
     """An unlikely year that the file does not spell out is a sign of a misreading."""
-    for at in np.flatnonzero((seconds < EARLIEST) | (seconds > latest().timestamp())):
+    for at in np.flatnonzero((seconds < EARLIEST) | (seconds > latest().timestamp())).tolist():
         text = texts[at]
         is_spelled = re.search(r"(?<!\d)(?:19|20)\d\d(?!\d)", text) or is_compact(text[:8])
         if not is_spelled or (_NUMBER.fullmatch(text) and not is_compact(text)):

@@ -15,6 +15,7 @@ def labelled(labels):
         ("OK ok Fault ok", {"exact_labels": True}, "OK ok Fault ok"),
         ("OK ok ok", {"usual_classes": ["Ok"]}, "Ok Ok Ok"),
         ("Co CO Co", {"usual_classes": ["Co", "CO"]}, "Co CO Co"),
+        ("usé use\u0301 usé. usé", {}, "usé usé usé usé"),
         ("TRUE FALSE True", {}, "true false true"),
         ("a A b a", {"exact_labels": True}, "a A b a"),
         ("a A b a", {"exact_labels": False}, "a a b a"),
