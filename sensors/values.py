@@ -12,9 +12,10 @@ LONGEST_TEXT = 256
 _NUMBER = re.compile(r"[-+]?(?:(?:0|[1-9]\d*)(?:\.\d*)?|\d+\.\d+|\.\d+)(?:[eE][-+]?\d+)?", re.ASCII)
 _WHOLE = re.compile(r"(-?\d+)\.0+", re.ASCII)
 _WITH_UNIT = re.compile(r"([-+]?[0-9][0-9.,]*+)(\s?[%°€$£]\S?|\s[^\W\d]\S{0,7})")
+_JOINED_UNIT = re.compile(r"([-+]?[0-9]+[.,][0-9]+)([^\W\d][^\s\d]{0,7})")  # 12A may be a code.
 NO_ANSWER = {"", "?", "null", "nan", "n/a", "#n/a", "unavailable", "unknown", "undefined"}
 _WORDS: dict[str, Value] = {
-    **dict.fromkeys((*NO_ANSWER, "-", "ovf")),
+    **dict.fromkeys((*NO_ANSWER, "-", "na", "ovf", "#value!", "#div/0!", "#ref!", "#num!")),
     **{sign + word: None for sign in ("", "-", "+") for word in ("nan", "inf", "infinity")},
     **dict.fromkeys(("true", "on"), 1.0),
     **dict.fromkeys(("false", "off"), 0.0),
@@ -33,7 +34,7 @@ def parse_value(text: str, decimal: str = ".") -> Value:
 
 def split_unit(text: str) -> tuple[str, str]:
     """Return `21.5 °C` as its number and its unit, and other text as itself with no unit."""
-    found = _WITH_UNIT.fullmatch(text)
+    found = _WITH_UNIT.fullmatch(text) or _JOINED_UNIT.fullmatch(text)
     return (found[1], found[2].strip()) if found else (text, "")
 
 

@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import sys
 from typing import Annotated
 
@@ -57,14 +58,15 @@ def main() -> None:
     # A short command spends its time on imports, and on collecting their objects at exit.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         sys.exit(app(standalone_mode=False))
     except typer.TyperException as error:
         message = error.format_message()
         _fail(message if message.startswith("Usage:") else f"redpso: {printable(message)}", 2)
-    except UnicodeEncodeError as error:
-        cause = "an argument or a password is not UTF-8" if error.encoding == "utf-8" else error
-        _fail(f"redpso: {cause}", 2)
+    except UnicodeEncodeError:  # Its text would quote the password.
+        _fail("redpso: an argument or a password is not UTF-8", 2)
     except (UserError, StateError) as error:
         _fail(f"redpso: {printable(str(error))}", 3 if isinstance(error, NotRunningError) else 2)
 

@@ -29,6 +29,7 @@ def demo(
     ] = None,
     seconds: Annotated[int, typer.Option(min=1, help="How long to play, if the CPU allows.")] = 24,
     label: files.Label = None,
+    exact_labels: files.ExactLabels = None,
     source_column: files.SourceColumn = None,
     ignore: files.Ignore = None,
     keep: files.Keep = None,
@@ -52,6 +53,7 @@ def demo(
         table = files.read_file(
             file,
             label=label,
+            exact_labels=exact_labels,
             source=source_column,
             ignore=ignore,
             keep=keep,
