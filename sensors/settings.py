@@ -1,13 +1,17 @@
 """What the config says about inputs, labels, the window and their limits."""
 
 import math
+import re
+from datetime import UTC, datetime
 from itertools import pairwise
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
+from msgspec.structs import force_setattr
 
 from redpso.sensors.conditions import Condition
 from redpso.sensors.topics import TopicPattern
+from redpso.sensors.values import canonical
 
 Statistic = Literal[
     "mean", "std", "min", "max", "slope", "rate", "rms", "peak", "crest", "kurtosis", "since_change"
@@ -141,6 +145,10 @@ class InputSettings(Struct, frozen=True, forbid_unknown_fields=True, kw_only=Tru
             raise ValueError(
                 f"topic {self.topic!r} already names the source. Remove source and source_field."
             )
+        if self.source:
+            force_setattr(self, "source", canonical(self.source, "source"))
+        if self.time_format is not None:
+            _check_time_format(self.time_format)
         for name, (low, high) in self.valid.items():
             if not low <= high:
                 raise ValueError(f"valid.{name} is [{low:g}, {high:g}]. Put the lowest first.")
@@ -155,6 +163,18 @@ class InputSettings(Struct, frozen=True, forbid_unknown_fields=True, kw_only=Tru
         for low, high in self.bands_hz:
             if not 0 <= low < high:
                 raise ValueError(f"bands_hz holds [{low:g}, {high:g}]. Put the lowest first.")
+
+
+def _check_time_format(pattern: str) -> None:
+    try:
+        datetime.strptime(datetime(2026, 3, 10, tzinfo=UTC).strftime(pattern), pattern)
+    except re.error:
+        raise ValueError(
+            f"time_format is {pattern!r}, which has a directive twice. "
+            "The month is %m, and the minute %M."
+        ) from None
+    except ValueError as error:
+        raise ValueError(f"time_format is {pattern!r}, which reads no time: {error}.") from None
 
 
 class LabelSettings(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
@@ -219,6 +239,8 @@ class LabelSettings(Struct, frozen=True, forbid_unknown_fields=True, kw_only=Tru
         for topic in (self.topic, self.state_topic):
             if topic is not None:
                 TopicPattern(topic)
+        if self.source:
+            force_setattr(self, "source", canonical(self.source, "source"))
         if self.state_field and not self.state_topic:
             raise ValueError("state_field is set without state_topic. Set both, or neither.")
         if not all(a < b for a, b in pairwise((-math.inf, *self.thresholds, math.inf))):

@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from itertools import combinations, zip_longest
 
+from redpso.sensors.values import canonical
+
 SOURCE = "{source}"
 DEFAULT_SOURCE = "default"
 
@@ -23,6 +25,11 @@ class TopicPattern:
                 f"topic is {pattern!r}. Give +, # and {SOURCE} a whole level each, "
                 f"with # last and {SOURCE} at most once."
             )
+        if levels[0] in ("$share", "$queue"):
+            raise ValueError(
+                f"topic is {pattern!r}, a shared subscription, but windows and labels need every "
+                "message of a source. Remove the prefix, and give each agent its own topics."
+            )
         self.names_source = SOURCE in levels
         self.has_wildcard = "+" in levels or "#" in levels
         self.filter = pattern.replace(SOURCE, "+")
@@ -36,7 +43,7 @@ class TopicPattern:
         if self._source_at is None:
             return None, topic
         levels = topic.split("/")
-        return levels.pop(self._source_at), "/".join(levels)
+        return canonical(levels.pop(self._source_at), "source"), "/".join(levels)
 
 
 def overlap(first: str, second: str) -> bool:
