@@ -17,7 +17,7 @@ from redpso.sensors.notes import Notes
 from redpso.sensors.paths import Item, find
 from redpso.sensors.records import Decoded, Fields, Reading
 from redpso.sensors.settings import InputSettings, LabelSettings, LimitSettings, Profile
-from redpso.sensors.topics import DEFAULT_SOURCE, TopicPattern
+from redpso.sensors.topics import DEFAULT_SOURCE, TopicPattern, is_discovery
 from redpso.sensors.values import canonical, is_prose, to_value
 
 _DEPARTED = "the device has left, so its held values are dropped"
@@ -84,6 +84,8 @@ class Input:
 
     def origin(self, topic: str) -> Origin | str:
         """Return what a matching topic says, or why it holds no readings."""
+        if is_discovery(topic) and not is_discovery(self.pattern.filter):
+            return "it only describes a device"
         is_availability = bool(self._is_availability(topic))
         if not is_availability and (self._is_noise(topic) or not self._is_data(topic)):
             return f"{self._settings.format} sends no readings on this topic"

@@ -3,10 +3,22 @@
 from collections.abc import Iterable
 from itertools import combinations, zip_longest
 
+from redpso.sensors.names import matcher
 from redpso.sensors.values import canonical
 
 SOURCE = "{source}"
 DEFAULT_SOURCE = "default"
+
+# Where ESPHome, Tasmota and Homie devices describe themselves.
+is_discovery = matcher(
+    [
+        "esphome/discover",
+        "esphome/discover/*",
+        "esphome/ping/*",
+        "tasmota/discovery/*",
+        "homie/*/$*",
+    ]
+)
 
 
 class TopicPattern:

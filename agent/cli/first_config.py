@@ -70,7 +70,7 @@ def _input(proposed: Proposed) -> list[str]:
         lines.append(_comment(f"Fields: {_listed(proposed.fields)}"))
     if proposed.problem:
         lines.append(_comment(f"To mend: {proposed.problem}"))
-    if proposed.settings.columns:
+    if "column1" in proposed.settings.columns:
         lines.append('## Give the columns their names. Call a time column "time".')
     lines += ["[[inputs]]", *_settings(proposed.settings, always="format")]
     if proposed.id_field and not proposed.settings.id:

@@ -2,11 +2,13 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from contextlib import suppress
 from datetime import tzinfo
 
 from msgspec import Struct
 
 from redpso.sensors.decoder import Decoder, is_agent_output
+from redpso.sensors.formats.csv_lines import is_header, lines_of
 from redpso.sensors.messages import Message
 from redpso.sensors.settings import InputSettings, LabelSettings, LimitSettings
 from redpso.sensors.survey.recognise import Guess, is_id_key, is_source_key, recognise
@@ -148,7 +150,7 @@ def _try_out(
         id=ids[0] if ids and (label_id or _varies(held[ids[0]])) else None,
         source_field=sources[0] if sources and SOURCE not in topic else None,
         name="/".join(names[1:]) if is_bare and SOURCE in topic and len(names) > 1 else None,
-        columns=tuple(f"column{number}" for number in range(1, guess.columns + 1)),
+        columns=_columns([message for message, _ in heard], guess) if guess.columns else (),
         delimiter=guess.delimiter,
         decimal="," if guess.decimal == "," else ".",
     )
@@ -164,6 +166,22 @@ def _try_out(
         problems[0] if problems else None,
         id_field=ids[0] if ids else None,
     )
+
+
+def _columns(messages: list[Message], guess: Guess) -> tuple[str, ...]:
+    """Return names for CSV columns, or none if each message brings its own."""
+    headers, has_bare_lines = [], False
+    for message in messages:
+        with suppress(ValueError):  # A stray message says nothing about the columns.
+            first, *rest = lines_of(message.payload, guess.delimiter)
+            names = [name.strip() for name in first]
+            if is_header(names, guess.decimal) and (rest or len(names) == guess.columns):
+                headers.append(tuple(names))
+            elif len(names) == guess.columns:
+                has_bare_lines = True
+    if headers:
+        return headers[0] if has_bare_lines else ()
+    return tuple(f"column{number}" for number in range(1, guess.columns + 1))
 
 
 def _varies(sent: list[tuple[str, str]]) -> bool:

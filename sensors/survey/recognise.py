@@ -6,8 +6,10 @@ from typing import Any
 
 from msgspec import Struct
 
+from redpso.sensors.formats.csv_lines import lines_of
 from redpso.sensors.formats.documents import text_of, unpack_json, unpack_msgpack
 from redpso.sensors.formats.influx import unpack_influx
+from redpso.sensors.topics import is_discovery
 from redpso.sensors.values import is_prose
 
 _COMPONENTS = "sensor|binary_sensor|switch|text_sensor|number|select|light|cover|fan|climate|lock"
@@ -42,7 +44,10 @@ is_source_key = re.compile(
 ).fullmatch
 _LABEL_KEYS = {"label", "from", "to"}
 _MOST_ITEMS = 50
-_NOT_READINGS = {"set", "get", "cmd", "command", "config", "availability", "online", "log", "debug"}
+_NOT_READINGS = {
+    *("set", "get", "cmd", "command", "config", "availability", "online", "log", "debug"),
+    *("discover", "discovery", "announce"),
+}
 
 
 class Guess(Struct, frozen=True):
@@ -57,6 +62,8 @@ class Guess(Struct, frozen=True):
 
 
 def recognise(topic: str, payload: bytes) -> Guess | None:
+    if is_discovery(topic):
+        return None
     for pattern, name, family in _BY_TOPIC:
         if found := re.fullmatch(pattern, topic):
             return Guess(name, found.expand(family), is_family=True)
@@ -104,11 +111,12 @@ def _document(name: str, topic: str, body: Any) -> Guess:
 
 
 def _csv(topic: str, payload: bytes) -> Guess | None:
-    line = text_of(payload).splitlines()[-1]
+    text = text_of(payload)
+    line = text.rpartition("\n")[2]
     delimiter = next((mark for mark in ";\t," if mark in line), None)
-    if delimiter is None or not re.search(r"\d", line) or re.search(r"[{}]|^-?\d+,\d+$", line):
+    if delimiter is None or not re.search(r"\d", line) or re.search(r"[{}]|^-?\d+,\d+$", text):
         return None  # Broken JSON is not CSV, and `1,250` may be one number.
     decimal = "," if delimiter != "," and "," in line else "."
-    columns = line.count(delimiter) + 1
+    columns = max(map(len, lines_of(line.encode(), delimiter)), default=0)
     keys = frozenset({f"{columns} columns"})
     return Guess("csv", topic, keys, columns=columns, delimiter=delimiter, decimal=decimal)

@@ -127,3 +127,32 @@ def test_init_finds_the_fields_that_name_devices_and_readings(tmp_path, key):
     )
     assert [(each.source_field, each.id) for each in config.inputs] == [("device_id", "msg_id")]
     assert (config.labels.topic, config.labels.id) == ("truth", key)
+
+
+def test_init_makes_no_input_of_discovery(tmp_path):
+    config = proposed(
+        tmp_path,
+        ("esphome/discover/n", {"ip": "10.0.0.2", "port": 6053}),
+        ("tasmota/discovery/AABBCC/sensors", {"sn": {"DS18B20": {"Temperature": 50}}, "ver": 1}),
+        ("tasmota/discovery/AABBCC/config", {"ip": "10.0.0.3", "ver": 1}),
+        ("homie/n/$stats/interval", "60"),
+        ("n/sensor/co2/state", "812"),
+    )
+    assert [each.topic for each in config.inputs] == ["n/#"]
+
+
+@pytest.mark.parametrize(
+    ("payloads", "columns"),
+    [
+        (["time,temp,rms\n2026-05-04T10:00:00Z,1,2"], ()),
+        (["temp,rms\r\n1,2\r\n"], ()),
+        (["temp;rms\n1,5;2", "1,5;2"], ("temp", "rms")),
+        (["temp,rms", "1.5,2"], ("temp", "rms")),
+        (['1.5,"a, b"\n1.5,"a, b"'], ("column1", "column2")),
+    ],
+)
+def test_init_names_csv_columns_only_where_messages_do_not(tmp_path, payloads, columns):
+    config = proposed(tmp_path, *(("lathe", payload) for payload in payloads))
+    assert config.inputs[0].columns == columns
+    decoded = config.decoder().decode("lathe", payloads[-1].encode(), False, 2e9)
+    assert list(decoded.readings[0].fields) == list(columns or ("temp", "rms"))

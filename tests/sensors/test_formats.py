@@ -158,6 +158,7 @@ def test_readings(name, topic, payload, expected):
     [
         ("json", "redpso/other/x/prediction", {"confidence": 1}),
         ("json", "homeassistant/sensor/redpso/x/config", {"expire_after": 1}),
+        ("json", "tasmota/discovery/AABBCC/sensors", {"ver": 1}),
         ("json", "t", []),
         ("tasmota", "cmnd/x/POWER", "ON"),
         ("tasmota", "tele/x/INFO1", {"Version": 14}),
