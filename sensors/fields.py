@@ -6,7 +6,14 @@ from typing import Any
 
 from msgspec import Struct
 
-from redpso.sensors.names import is_bookkeeping, is_own_time, matcher, suggests_time
+from redpso.sensors.names import (
+    has_lookalike,
+    is_bookkeeping,
+    is_lookalike_value,
+    is_own_time,
+    matcher,
+    suggests_time,
+)
 from redpso.sensors.notes import Notes
 from redpso.sensors.paths import Item, find
 from redpso.sensors.records import Burst, Decoded, Fields
@@ -34,6 +41,8 @@ class _Rule(Struct, gc=False):
     is_burst: bool | None  # None: its length decides.
     may_be_time: bool
     is_own_time: bool
+    is_left_out: bool  # For its name alone, and not by the input's settings.
+    lookalike: str | None  # Its name, if a fraction would show it to be a measurement after all.
     unit: str | None = None  # The first that came with its numbers.
 
 
@@ -48,6 +57,7 @@ class FieldPicker:
     ) -> None:
         self.own_time: object = None  # Of the last values picked, if one had a usual name.
         self.other_time: str | None = None  # The name of any other time among them.
+        self.left_out: list[str] = []  # What their names kept out, if they needed a copy.
         self._settings = settings
         self._label_field = label_field
         self._limits = limits
@@ -74,9 +84,12 @@ class FieldPicker:
                     values[name] = float(value)
             else:
                 return values
+        self.left_out = []
         for name, others in self._beside.items():
-            if name not in self._settings.fields and not values.keys().isdisjoint(others):
-                values.pop(name, None)
+            is_beside = name in values and not values.keys().isdisjoint(others)
+            if is_beside and name not in self._settings.fields:
+                del values[name]
+                self.left_out.append(name)
         if self._settings.rate_field:
             rate = to_value(find(values, self._settings.rate_field, remove=True))
             self._rate_hz = rate if isinstance(rate, float) and rate > 0 else self._settings.rate_hz
@@ -100,6 +113,13 @@ class FieldPicker:
                     self.own_time = value
                 continue
             kind = type(value)
+            if (
+                rule.is_left_out
+                and not _is_opened(rule, value)
+                and not self._is_measured(rule, value)
+            ):
+                self.left_out.append(path)
+                continue
             if (kind is float or kind is int) and rule.valid is None:
                 if rule.name is not None:
                     fields[rule.name] = float(value) if -LARGEST < value < LARGEST else None
@@ -113,6 +133,23 @@ class FieldPicker:
                 self._store(rule.name, rule, value, fields, now)
             if len(fields) > most:
                 raise ValueError(f"it has more than {most} fields (limits.fields)")
+
+    def _is_measured(self, rule: _Rule, raw: object) -> bool:
+        """Tell whether a value under a bookkeeping name is a measurement, and remember it."""
+        if rule.lookalike is None:
+            return False
+        if type(raw) is list:
+            samples = [to_value(sample) for sample in raw[:SHORTEST_BURST]]
+            is_measured = any(map(is_lookalike_value, samples))
+        else:
+            value = to_value(raw, self._settings.decimal)
+            if type(value) is str:
+                value = parse_value(split_unit(value)[0], self._settings.decimal)
+            was_measured = rule.name is not None
+            is_measured = was_measured if value is None else is_lookalike_value(value, was_measured)
+        if is_measured:
+            rule.name = rule.lookalike
+        return is_measured
 
     def _store(self, name: str, rule: _Rule, raw: object, fields: Fields, now: float) -> None:
         value, valid = to_value(raw, self._settings.decimal), rule.valid
@@ -177,19 +214,20 @@ class FieldPicker:
         asked_for = path in settings.fields or path in settings.rename
         refused = self._refused(path) or self._refused(name) or self._label_field in (path, name)
         parents = [path[: dot.start()] for dot in re.finditer(r"\.", path)]
-        wanted = any(map(self._chosen, (path, name, *parents))) and (
-            asked_for
-            or not (any(map(self._housekeeping, (path, *parents))) or is_bookkeeping(path))
-        )
+        wanted = any(map(self._chosen, (path, name, *parents))) and not refused
+        is_housekeeping = any(map(self._housekeeping, (path, *parents)))
+        is_left_out = wanted and not asked_for and (is_housekeeping or is_bookkeeping(path))
         asked_inside = any(n.startswith(path + ".") for n in (*settings.fields, *settings.rename))
         looks_timed = suggests_time(path) or _is_time(first, now, within_s=_LIVE_S)
         rule = self._rules[path] = _Rule(
-            name=name if wanted and not refused else None,
+            name=name if wanted and not is_left_out else None,
             may_nest=not refused and (asked_inside or not self._housekeeping(path)),
             valid=settings.valid.get(name) or settings.valid.get(path),
             is_burst=self._burst and bool(self._burst(path) or self._burst(name)),
             may_be_time=looks_timed and not (asked_for or refused),
             is_own_time=is_own_time(path),
+            is_left_out=is_left_out,
+            lookalike=name if is_left_out and not is_housekeeping and has_lookalike(path) else None,
         )
         special = path in self._beside or path == settings.rate_field or rule.valid or looks_timed
         if rule.name == path and not special and len(self._unchanged) < self._limits.fields:
@@ -204,6 +242,12 @@ def _is_time(raw: object, now: float, within_s: float | None = None) -> bool:
     span = (now - within_s, now + within_s) if within_s else (EARLIEST, now + _FAST_CLOCK_S)
     number = to_value(raw)
     return type(number) is float and is_epoch(number, *span)
+
+
+def _is_opened(rule: _Rule, value: object) -> bool:
+    """Tell whether `value` holds fields, which are judged by their own names."""
+    is_nested = type(value) is dict or (type(value) is list and not _is_burst(rule, value))
+    return is_nested and rule.may_nest
 
 
 def _is_burst(rule: _Rule, values: list[Any]) -> bool:

@@ -12,7 +12,7 @@ from redpso.sensors.formats import Unpack
 from redpso.sensors.formats.documents import unpack_json
 from redpso.sensors.formats.sparkplug import Death
 from redpso.sensors.labels import Classes
-from redpso.sensors.names import matcher
+from redpso.sensors.names import ending_matcher, entity_of, matcher
 from redpso.sensors.notes import Notes
 from redpso.sensors.paths import Item, find
 from redpso.sensors.records import Decoded, Fields, Reading
@@ -37,6 +37,12 @@ class Origin(Struct, gc=False):
     is_keyed: bool
     is_availability: bool
     objects_lead: int = 0  # Messages with objects, less those with a bare value.
+
+
+class Picked(Decoded, gc=False):
+    """What a message of readings became, with more that is only there to be shown."""
+
+    left_out: list[str] | None = None  # Names that are taken for bookkeeping or housekeeping.
 
 
 class Input:
@@ -68,6 +74,7 @@ class Input:
         self._picker = FieldPicker(_naming_value(settings), profile, labels.field, limits, notes)
         self._is_data = matcher(profile.topics or ("*",))
         self._is_noise = matcher(profile.ignore_topics)
+        self._is_housekeeping = ending_matcher(() if settings.name else profile.ignore_entities)
         self._is_keyed = matcher(profile.keyed_topics)
         self._is_availability = matcher(profile.availability_topics)
         self._is_wanted = matcher(settings.devices or ("*",))
@@ -90,6 +97,8 @@ class Input:
         if not is_availability and (self._is_noise(topic) or not self._is_data(topic)):
             return f"{self._settings.format} sends no readings on this topic"
         source, path = self.pattern.split(topic)
+        if (entity := entity_of(topic)) and self._is_housekeeping(entity):
+            return "it is named like housekeeping; to take it, give it an input with a name"
         channel = "" if self._has_one_channel else path
         source = self._settings.source if source is None else source
         return Origin(topic, source, path, channel, bool(self._is_keyed(topic)), is_availability)
@@ -114,12 +123,12 @@ class Input:
             self._check_bare(origin, body)
             return self._bare(origin, body, now)
         origin.objects_lead += 1
-        decoded = Decoded(is_array=type(body) is list)
+        decoded = Picked(is_array=type(body) is list)
         self._add_all(body if decoded.is_array else [body], origin, None, decoded, now)
         return decoded
 
     def _add_all(
-        self, items: list[Any], origin: Origin, device: str | None, decoded: Decoded, now: float
+        self, items: list[Any], origin: Origin, device: str | None, decoded: Picked, now: float
     ) -> None:
         if len(items) + len(decoded.readings) > self._limits.items:
             raise ValueError(f"it holds more than {self._limits.items} readings (limits.items)")
@@ -142,7 +151,7 @@ class Input:
             decoded.ignored = "it holds no readings"
 
     def _add(
-        self, item: Item, origin: Origin, device: str | None, decoded: Decoded, now: float
+        self, item: Item, origin: Origin, device: str | None, decoded: Picked, now: float
     ) -> None:
         values, prefix, label = item, "", None
         if not self._is_flat:
@@ -174,6 +183,9 @@ class Input:
             self._notes.add("label", _LABEL_ADVICE, now)
 
         fields = self._picker.pick(values, prefix, decoded, now)
+        if fields is not values and self._picker.left_out:
+            decoded.left_out = decoded.left_out or []
+            decoded.left_out += self._picker.left_out
         if not fields and reading_id is None and self._skips_empty:
             decoded.ignored = _NO_FIELDS
             return
@@ -261,7 +273,7 @@ class Input:
         return previous == (time, fields)
 
     def _keyed(self, origin: Origin, body: Item, now: float) -> Decoded:
-        decoded = Decoded(is_array=True)
+        decoded = Picked(is_array=True)
         for device, items in body.items():
             batch = items if type(items) is list else [items]
             self._add_all(batch, origin, canonical(device, "source"), decoded, now)
@@ -294,7 +306,7 @@ class Input:
         decoded = Decoded(named_by_topic=not self._settings.name)
         fields = self._picker.pick({name: value}, "", decoded, now)
         if not fields:
-            return Decoded(ignored=_NO_FIELDS)
+            return Picked(ignored=_NO_FIELDS, left_out=self._picker.left_out)
         source = origin.source or DEFAULT_SOURCE
         decoded.readings.append(Reading(source, None, None, fields, None, origin.channel))
         return decoded

@@ -3,6 +3,7 @@
 from typing import Any
 
 from redpso.sensors.decoder import Decoder
+from redpso.sensors.inputs import Picked
 from redpso.sensors.messages import Message
 from redpso.sensors.records import Burst, Decoded, Fields, IdLabel, RangeLabel, Reading, Row
 from redpso.sensors.times import format_time
@@ -26,11 +27,13 @@ def account_for(message: Message, decoder: Decoder, window: Window) -> Account:
             reason = _why_no_row(decoded.readings[0], before, window.describe())
     else:
         outcome = "label" if decoded.labels else "rejected" if decoded.rejected else "ignored"
+    left_out = decoded.left_out if isinstance(decoded, Picked) else None
     return {
         "topic": message.topic,
         "outcome": outcome,
         "reason": reason,
         "readings": readings,
+        "left_out": list(dict.fromkeys(left_out or ())),
         "rows": [_row(row) for row in rows],
         "labels": [_label(label) for label in decoded.labels],
         "bad_clocks": decoded.bad_clocks,

@@ -5,12 +5,15 @@ import re
 from collections.abc import Callable, Iterable
 
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+_ENTITY = re.compile(r"(?:.*/)?([^/]+)/(?:state|value)")
 _BOOKKEEPING = {
     *("time", "ts", "datetime", "date_time", "epoch", "label", "topic", "mac", "serial"),
     *("serial_number", "sequence", "sequence_num", "sequence_number", "seq_no", "seq_num"),
     *("seqno", "msgid", "millis", "micros", "fcnt", "f_cnt"),
 }
 _BOOKKEEPING_ENDS = {"id", "uuid", "guid", "seq", "timestamp"}
+_SHARES = {"percent", "pct", "ratio"}
+_LARGEST_LOOKALIKE = 1e4  # Beyond amperes and degrees, and below dates of every kind.
 _COUNTING = {
     *("total", "counter", "cumulative", "energy", "kwh", "wh", "mwh"),
     *("odometer", "runtime", "hours", "cycles", "pulses"),
@@ -36,10 +39,40 @@ def matcher(patterns: Iterable[str]) -> Callable[[str], object]:
 
 def is_bookkeeping(name: str) -> bool:
     """Tell whether `name` is that of an identifier, a sequence number, a time or a label."""
+    name = entity_of(name) or name
     words = _last_words(name)
-    return bool(words) and (
-        "_".join(words) in _BOOKKEEPING or words[-1] in _BOOKKEEPING_ENDS or words[0] == "uptime"
-    )
+    if "uptime" in _last_words(name.rpartition("/")[2]):
+        return _SHARES.isdisjoint(words)
+    return bool(words) and ("_".join(words) in _BOOKKEEPING or words[-1] in _BOOKKEEPING_ENDS)
+
+
+def has_lookalike(name: str) -> bool:
+    """Tell whether quantities have this bookkeeping name too, as `Id`, `Ts` and `neg_seq` do."""
+    words = _last_words(entity_of(name) or name)
+    if "uptime" in words:
+        return False
+    if words == ["time"]:  # As in `cycle.time`.
+        return not is_own_time(entity_of(name) or name)
+    return words == ["ts"] or words[-1:] in (["id"], ["seq"])
+
+
+def is_lookalike_value(value: object, or_whole: bool = False) -> bool:
+    """Tell whether `value` is a quantity's. Ids and sequence numbers are never fractions."""
+    if not isinstance(value, float) or abs(value) >= _LARGEST_LOOKALIKE:
+        return False
+    return or_whole or not value.is_integer()
+
+
+def entity_of(topic: str) -> str | None:
+    """Return the level that names the value of a topic such as `hall/sensor/co2/state`."""
+    found = _ENTITY.fullmatch(topic)
+    return found[1] if found else None
+
+
+def ending_matcher(patterns: Iterable[str]) -> Callable[[str], object]:
+    """Return a test for names whose last words match: `ip` finds `Wi-Fi IP`, but not `drip`."""
+    matches = matcher(f"*_{pattern}" for pattern in patterns)
+    return lambda name: matches(re.sub(r"[\W_]+", "_", f"_{name.lower()}").rstrip("_"))
 
 
 def is_own_time(name: str) -> bool:
@@ -48,6 +81,7 @@ def is_own_time(name: str) -> bool:
 
 
 def suggests_time(name: str) -> bool:
+    name = entity_of(name) or name
     return is_own_time(name) or not _TIME_ENDS.isdisjoint(_last_words(name)[-1:])
 
 

@@ -28,6 +28,10 @@ class Profile(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     ignore_topics: Annotated[
         tuple[str, ...], Meta(description="Topics that hold commands, logs or settings.")
     ] = ()
+    ignore_entities: Annotated[
+        tuple[str, ...],
+        Meta(description="The last words of housekeeping in topics such as `.../ENTITY/state`."),
+    ] = ()
     availability_topics: Annotated[
         tuple[str, ...],
         Meta(description="Topics whose `offline` makes the device's held values stale."),

@@ -28,6 +28,7 @@ MessagesFile = Annotated[
     ),
 ]
 _MOST_LINES = 10  # Per message.
+_MOST_NAMES = 20
 
 
 def inspect(
@@ -87,6 +88,10 @@ def _describe(account: dict[str, Any]) -> str:
     lines += [f"  label {_pairs(label)}" for label in account["labels"][:_MOST_LINES]]
     if more := len(entries) + len(account["labels"]) - len(lines):
         lines.append(f"  and {more} more")
+    if names := account["left_out"][:_MOST_NAMES]:
+        listed = ", ".join(names) + ", ..." * (len(account["left_out"]) > _MOST_NAMES)
+        example = json.dumps(["*", names[0]], ensure_ascii=False)
+        lines.append(f"  left out by name: {listed}. To take one, set fields = {example}")
     return "\n".join(map(printable, (head, *lines)))
 
 

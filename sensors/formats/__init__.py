@@ -23,7 +23,11 @@ Unpack = Callable[[str, bytes, float], object]
 @cache
 def built_in_profiles() -> dict[str, Profile]:
     text = files(__name__).joinpath("profiles.toml").read_text(encoding="utf-8")
-    return msgspec.convert(tomllib.loads(text), dict[str, Profile])
+    tables = tomllib.loads(text)
+    for name, table in tables.items():
+        if other := table.pop("like", None):
+            tables[name] = tables[other] | table
+    return msgspec.convert(tables, dict[str, Profile])
 
 
 def profile_for(name: str, own: Mapping[str, Profile]) -> Profile:

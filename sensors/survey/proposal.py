@@ -136,9 +136,11 @@ def _try_out(
     guess = max((guess for _, guess in heard), key=lambda guess: guess.columns)
     is_plain = guess.format in ("json", "msgpack")
     held: dict[str, list[tuple[str, str]]] = defaultdict(list)  # Each key's topics and values.
+    measured = {key for _, each in heard for key in each.measured}
     for message, each in heard if is_plain else ():
         for key, value in each.names:
-            held[key].append((message.topic, value))
+            if key not in measured:
+                held[key].append((message.topic, value))
     in_all = [key for key in held if all(key in each.keys for _, each in heard)]
     sources = [key for key in in_all if is_source_key(key) and len(set(held[key])) > 1]
     ids = sorted(filter(is_id_key, held), key=lambda key: (not _varies(held[key]), key != label_id))

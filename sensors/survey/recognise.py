@@ -9,8 +9,9 @@ from msgspec import Struct
 from redpso.sensors.formats.csv_lines import lines_of
 from redpso.sensors.formats.documents import text_of, unpack_json, unpack_msgpack
 from redpso.sensors.formats.influx import unpack_influx
+from redpso.sensors.names import is_lookalike_value
 from redpso.sensors.topics import is_discovery
-from redpso.sensors.values import is_prose
+from redpso.sensors.values import is_prose, to_value
 
 _COMPONENTS = "sensor|binary_sensor|switch|text_sensor|number|select|light|cover|fan|climate|lock"
 _BY_TOPIC = [  # What to look for, the format, and the filter that covers its kin.
@@ -59,6 +60,7 @@ class Guess(Struct, frozen=True):
     delimiter: str = ","
     decimal: str = "."
     names: tuple[tuple[str, str], ...] = ()  # Keys that may hold an id or a source, and values.
+    measured: frozenset[str] = frozenset()  # Those among them that held a measurement.
 
 
 def recognise(topic: str, payload: bytes) -> Guess | None:
@@ -106,8 +108,10 @@ def _document(name: str, topic: str, body: Any) -> Guess:
             return Guess("labels", topic, keys)
         name = next((known for marks, known in _BY_KEYS if marks <= keys), name)
     items = body[:_MOST_ITEMS] if isinstance(body, list) else [body]
-    names = [(key, repr(each.get(key))) for each in items if type(each) is dict for key in naming]
-    return Guess(name, topic, keys, names=tuple(names))
+    held = [(key, each.get(key)) for each in items if type(each) is dict for key in naming]
+    measured = frozenset(key for key, raw in held if is_lookalike_value(to_value(raw)))
+    names = tuple((key, repr(raw)) for key, raw in held)
+    return Guess(name, topic, keys, names=names, measured=measured)
 
 
 def _csv(topic: str, payload: bytes) -> Guess | None:

@@ -156,3 +156,20 @@ def test_init_names_csv_columns_only_where_messages_do_not(tmp_path, payloads, c
     assert config.inputs[0].columns == columns
     decoded = config.decoder().decode("lathe", payloads[-1].encode(), False, 2e9)
     assert list(decoded.readings[0].fields) == list(columns or ("temp", "rms"))
+
+
+def test_inspect_says_what_names_left_out_and_its_advice_works(tmp_path):
+    config = tmp_path / "redpso.toml"
+    config.write_text('[[inputs]]\ntopic = "t"\nignore = ["spare"]\n')
+    file = write_messages(tmp_path / "m", ("t", {"Ts": 45, "a": {"id": 1}, "Tr": 3, "spare": 1}))
+    arguments = ("inspect", "--config", config, "--messages", file)
+    assert json.loads(redpso(*arguments, "--json").stdout)["left_out"] == ["Ts", "a.id"]
+    advice = redpso(*arguments).stdout.partition("To take one, set ")[2]
+    config.write_text(config.read_text() + advice)
+    assert json.loads(redpso(*arguments, "--json").stdout)["rows"][0]["fields"]["Ts"] == 45
+
+
+def test_init_takes_no_measurement_for_an_id_or_a_source(tmp_path):
+    heard = (("drive", {"Id": value, "sensor": value}) for value in (0, 3.2, 3.4))
+    [found] = proposed(tmp_path, *heard).inputs
+    assert (found.id, found.source_field) == (None, None)

@@ -165,6 +165,9 @@ def test_readings(name, topic, payload, expected):
         ("tasmota", "tele/x/STATE", {"Time": LOCAL, "Heap": 20, "UptimeSec": 9}),
         ("zigbee2mqtt", "z/lamp/set/state", "ON"),
         ("zigbee2mqtt", "z/lamp/availability", {"state": "online"}),
+        ("esphome", "n/binary_sensor/status/state", "ON"),
+        ("json", "n/uptime", "812"),
+        ("json", "n/seq/value", "812"),
         ("esphome", "n/switch/s/command", "ON"),
         ("shelly", "s/rpc", {"id": 1, "method": "Switch.Set", "params": {"on": True}}),
         ("shelly", "shellies/s/relay/0/energy", "991"),
@@ -260,6 +263,52 @@ def test_bookkeeping_is_no_feature_but_lookalikes_are():
     dropped = ["id", "label", "seq", "deviceId", "msg_id", "uptime_s", "millis"]
     kept = ["grid", "cycle_time", "date", "humidity", "PID"]
     assert list(site_for("json").fields("t", dict.fromkeys(dropped + kept, 1))) == kept
+
+
+@pytest.mark.parametrize("name", ["Id", "id", "Ts", "neg_seq", "motor.Id", "cycle.time"])
+def test_a_fraction_shows_that_a_bookkeeping_name_is_a_measurement(name):
+    site = site_for("json")
+    sent = [0, 3.2, 4, "-1.5", "2 A", None, "r17", 1234567, NOW + 0.5]
+    taken = [site.fields("t", {name: value, "a": 1}).get(name, "out") for value in sent]
+    assert taken == ["out", 3.2, 4, -1.5, 2, None, "out", "out", "out"]
+
+
+def test_a_burst_under_a_bookkeeping_name_is_a_measurement():
+    fields = site_for("json").fields("t", {"Id": [0, 0.5] * 32, "seq": list(range(64))})
+    assert fields["Id.mean"] == 0.25 and "seq.mean" not in fields
+
+
+def test_fractions_make_no_measurement_of_clocks():
+    clocks = ["uptime", "sys_uptime_s", "millis", "ts", "data.time", "gps.timestamp"]
+    payload = dict.fromkeys(clocks, 12.5) | {"Ts": NOW + 0.5, "id": 46391.57, "uptime_pct": 99.5}
+    assert site_for("json").fields("t", payload) == {"uptime_pct": 99.5}
+
+
+@pytest.mark.parametrize("name", ["esphome", "homeassistant"])
+def test_housekeeping_entities_are_known_by_their_last_words(name):
+    housekeeping = {
+        **dict.fromkeys(("heap_free", "loop_time", "wifi_rssi", "wi-fi_signal", "uptime"), "7"),
+        "hall_uptime": "1 day, 2:03",
+        "reset_reason": "Power On",
+        "ip": "10.0.0.2",
+        "esphome_version": "2025.4.0 Apr 30, 19:43",
+        "time": "14:40",
+        "tag_id": "7",
+    }
+    measured = ["power_conversion", "temp_inversion", "heap_temperature", "wifi_plug_power"]
+    measured += ["drip", "ip_pressure", "cycle_time"]
+    site = site_for(name)
+    sent = housekeeping | dict.fromkeys(measured, "7")
+    taken = [each for each in sent if site.readings(f"n/sensor/{each}/state", sent[each])]
+    assert taken == measured
+
+
+def test_a_housekeeping_entity_can_be_asked_for():
+    topic = "n/sensor/wifi_rssi/state"
+    site = Site(
+        {"topic": "n/#", "format": "esphome"}, {"topic": topic, "format": "esphome", "name": "db"}
+    )
+    assert site.fields(topic, "-60") == {"db": -60}
 
 
 def test_a_burst_is_one_reading_of_features():
