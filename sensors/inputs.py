@@ -10,6 +10,7 @@ from redpso.sensors.clock import USUAL_NAMES, DeviceClock
 from redpso.sensors.fields import FieldPicker
 from redpso.sensors.formats import Unpack
 from redpso.sensors.formats.documents import unpack_json
+from redpso.sensors.formats.points import Point, TagSorter, by_moment
 from redpso.sensors.formats.sparkplug import Death
 from redpso.sensors.labels import Classes
 from redpso.sensors.names import ending_matcher, entity_of, matcher
@@ -43,6 +44,7 @@ class Picked(Decoded, gc=False):
     """What a message of readings became, with more that is only there to be shown."""
 
     left_out: list[str] | None = None  # Names that are taken for bookkeeping or housekeeping.
+    base_names: dict[str | None, str] | None = None  # What SenML sources put before their names.
 
 
 class Input:
@@ -83,8 +85,11 @@ class Input:
         self._source_paths = [path.split("+") for path in profile.source]
         if settings.source_field:
             self._source_paths = [[settings.source_field], [f"tags.{settings.source_field}"]]
+        self._tags = (
+            TagSorter(profile, settings, labels.field, self._device) if profile.tags else None
+        )
         self._is_flat = profile.values == (".",) and not (
-            profile.prefix or self._source_paths or labels.field
+            profile.prefix or profile.tags or self._source_paths or labels.field
         )
         self._skips_empty = bool(profile.ignore or settings.fields or settings.ignore)
         self._last: dict[str, tuple[float, Fields]] = {}  # For dropping repeats.
@@ -124,8 +129,19 @@ class Input:
             return self._bare(origin, body, now)
         origin.objects_lead += 1
         decoded = Picked(is_array=type(body) is list)
-        self._add_all(body if decoded.is_array else [body], origin, None, decoded, now)
+        items = body if decoded.is_array else [body]
+        if self._tags and len(items) <= self._limits.items:
+            self._add_points(self._tags.sort(items, origin.source), origin, decoded, now)
+        else:
+            self._add_all(items, origin, None, decoded, now)
         return decoded
+
+    def _add_points(self, points: list[Any], origin: Origin, decoded: Picked, now: float) -> None:
+        self._add_all(points, origin, None, decoded, now)
+        if len(decoded.readings) > 1 and not decoded.bursts:  # Bursts know readings by place.
+            decoded.readings = by_moment(decoded.readings, self._limits.fields)
+        if self._settings.format == "senml":
+            decoded.base_names = {p.device: p.item["base"] for p in points if type(p) is Point}
 
     def _add_all(
         self, items: list[Any], origin: Origin, device: str | None, decoded: Picked, now: float
@@ -133,30 +149,39 @@ class Input:
         if len(items) + len(decoded.readings) > self._limits.items:
             raise ValueError(f"it holds more than {self._limits.items} readings (limits.items)")
         for item in items:
-            if type(item) is dict:
-                try:
-                    self._add(item, origin, device, decoded, now)
-                except ValueError as error:
-                    decoded.rejected.append(str(error))
-            elif isinstance(item, Death):
-                source, channel = self._place(origin, item.source)
-                decoded.readings.append(Reading(source, None, None, {}, None, channel, gone=True))
-                decoded.ignored = _DEPARTED
-            else:
-                why = item if isinstance(item, ValueError) else f"{item!r:.40} is not an object"
-                decoded.rejected.append(str(why))
+            try:
+                if type(item) is dict:
+                    self._add(item, origin, device, "", decoded, now)
+                elif isinstance(item, Point):
+                    self._add(item.item, origin, item.device, item.prefix(), decoded, now)
+                elif isinstance(item, Death):
+                    source, channel = self._place(origin, item.source)
+                    gone = Reading(source, None, None, {}, None, channel, gone=True)
+                    decoded.readings.append(gone)
+                    decoded.ignored = _DEPARTED
+                else:
+                    why = item if isinstance(item, ValueError) else f"{item!r:.40} is not an object"
+                    decoded.rejected.append(str(why))
+            except ValueError as error:
+                decoded.rejected.append(str(error))
         if decoded.rejected or (decoded.readings and not decoded.readings[0].gone):
             decoded.ignored = None
         elif decoded.ignored is None:
             decoded.ignored = "it holds no readings"
 
     def _add(
-        self, item: Item, origin: Origin, device: str | None, decoded: Picked, now: float
+        self,
+        item: Item,
+        origin: Origin,
+        device: str | None,
+        prefix: str,
+        decoded: Picked,
+        now: float,
     ) -> None:
-        values, prefix, label = item, "", None
+        values, label = item, None
         if not self._is_flat:
             device = device or self._device(item)
-            values, prefix = self._values(item)
+            values, prefix = self._values(item, prefix)
             label = self._label(item, values)
         if device is None:
             source, channel = origin.source or DEFAULT_SOURCE, origin.channel
@@ -216,8 +241,6 @@ class Input:
     def _device(self, item: Item) -> str | None:
         for paths in self._source_paths:
             parts = [part for path in paths if (part := find(item, path, remove=True)) is not None]
-            if parts and type(parts[0]) is dict:  # Tags: together they name it.
-                parts = [parts[0][key] for key in sorted(parts[0], key=str)]
             if parts:
                 names = (canonical(part, "source") for part in parts if part != "")
                 return canonical("/".join(names), "source")
@@ -225,12 +248,12 @@ class Input:
             raise ValueError(f"it has no {self._settings.source_field!r} to name its source")
         return None
 
-    def _values(self, item: Item) -> tuple[Item, str]:
+    def _values(self, item: Item, sensor: str) -> tuple[Item, str]:
         name = self._profile.prefix and find(item, self._profile.prefix, remove=True)
         for path in self._profile.values:
             values = item if path == "." else find(item, path)
             if type(values) is dict:
-                return values, f"{name}." if name else ""
+                return values, f"{name}.{sensor}" if name else sensor
         raise ValueError(self._profile.missing_values or f"no {self._profile.values[0]}")
 
     def _label(self, item: Item, values: Item) -> str | None:

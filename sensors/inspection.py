@@ -42,6 +42,7 @@ def account_for(message: Message, decoder: Decoder, window: Window) -> Account:
 
 def _readings(decoded: Decoded) -> list[Account]:
     """Show readings as the device sent them: a burst by its samples, a bare value as `value`."""
+    base_names = decoded.base_names if isinstance(decoded, Picked) else None
     bursts: dict[int, list[Burst]] = {}
     for burst in decoded.bursts:
         bursts.setdefault(burst.reading, []).append(burst)
@@ -53,7 +54,9 @@ def _readings(decoded: Decoded) -> list[Account]:
             (value,) = reading.fields.values()
             shown.append(_entry(reading, reading.time, {"value": value}))
         else:
-            shown.append(_entry(reading, reading.time, reading.fields))
+            base = (base_names or {}).get(reading.source, "")
+            fields = {base + name: value for name, value in reading.fields.items()}
+            shown.append(_entry(reading, reading.time, fields))
     return shown
 
 

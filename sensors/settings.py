@@ -60,6 +60,19 @@ class Profile(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
         tuple[str, ...],
         Meta(description="Paths that may name the source; the first found wins. `a+b` joins two."),
     ] = ()
+    tags: Annotated[
+        str | None,
+        Meta(description="The path of tags. Where no `source` is found, together they name it."),
+    ] = None
+    part_tags: Annotated[
+        tuple[str, ...], Meta(description="Tags whose values go into field names, such as `axis`.")
+    ] = ()
+    sensor_tags: Annotated[
+        tuple[str, ...], Meta(description="Tags that do so only where the source is known.")
+    ] = ()
+    ignore_tags: Annotated[
+        tuple[str, ...], Meta(description="Tags that name nothing, as `key` or `key=value`.")
+    ] = ()
     ignore: Annotated[
         tuple[str, ...], Meta(description="Housekeeping fields, as patterns with `*`.")
     ] = ()
@@ -104,6 +117,10 @@ class InputSettings(Struct, frozen=True, forbid_unknown_fields=True, kw_only=Tru
         tuple[str, ...],
         Meta(description="Take only these of the sources that payloads name. Default: all."),
     ] = ()
+    tags: Annotated[
+        tuple[str, ...] | None,
+        Meta(description="The tags whose values go into field names. Default: those of sensors."),
+    ] = None
     name: Annotated[
         str | None, Meta(description="The field name of a bare value. Default: its topic.")
     ] = None

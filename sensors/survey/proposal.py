@@ -20,6 +20,8 @@ _MOST_BYTES = 64 << 20
 _SAMPLES_PER_TOPIC = 20
 _PARTIAL_FORMATS = {"zigbee2mqtt", "shelly", "sparkplug", "tasmota", "esphome", "homeassistant"}
 
+_POINT_FORMATS = {"influx", "telegraf", "senml"}
+
 
 class Proposed(Struct):
     """An input, and what it made of the sample."""
@@ -29,6 +31,7 @@ class Proposed(Struct):
     fields: list[str]
     problem: str | None
     id_field: str | None  # Also where it is not sure enough to be set.
+    is_partial: bool  # A source sends its fields in several readings.
 
 
 class Proposal(Struct):
@@ -76,6 +79,7 @@ def propose(heard: Iterable[Message], zone: tzinfo) -> Proposal:
         label_topic,
         label_id,
         join=any(each.settings.format in _PARTIAL_FORMATS for each in inputs)
+        or any(each.is_partial for each in inputs)
         or any(number > 1 for number in inputs_per_source.values()),
         unused=[topic for topic in topics if not any(each.matches(topic) for each in taken)],
     )
@@ -161,12 +165,15 @@ def _try_out(
     readings = [reading for each in results if not each.ignored for reading in each.readings]
     problems = [why for each in results for why in each.rejected]
     problems += decoder.warnings(heard[-1][0].received)
+    shapes = {(reading.source, frozenset(reading.fields)) for reading in readings}
+    sent_by = sorted({reading.source for reading in readings})
     return Proposed(
         settings,
-        sorted({reading.source for reading in readings}),
+        sent_by,
         list(dict.fromkeys(name for reading in readings for name in reading.fields)),
         problems[0] if problems else None,
         id_field=ids[0] if ids else None,
+        is_partial=guess.format in _POINT_FORMATS and len(shapes) > len(sent_by),
     )
 
 

@@ -173,3 +173,8 @@ def test_init_takes_no_measurement_for_an_id_or_a_source(tmp_path):
     heard = (("drive", {"Id": value, "sensor": value}) for value in (0, 3.2, 3.4))
     [found] = proposed(tmp_path, *heard).inputs
     assert (found.id, found.source_field) == (None, None)
+
+
+def test_init_joins_sensors_that_send_a_point_each(tmp_path):
+    heard = (("vib", f"vib,asset=p1,axis={axis} rms=1") for axis in "xy")
+    assert proposed(tmp_path, *heard).window.join

@@ -56,7 +56,7 @@ LOCAL = "2026-05-04T12:00:00"
             "senml",
             "t",
             [{"bn": "k:", "bv": 10, "u": "Cel", "v": 1}, {"n": "e", "s": 5, "t": -2}],
-            [("default", None, {"k:Cel": 11}), ("default", NOW - 2, {"k:e.total": 5})],
+            [("k", None, {"Cel": 11}), ("k", NOW - 2, {"e.total": 5})],
         ),
         (
             "telegraf",
