@@ -128,6 +128,10 @@ class Input:
             self._check_bare(origin, body)
             return self._bare(origin, body, now)
         origin.objects_lead += 1
+        if type(body) is dict and not self._tags:  # The usual message, by the shortest way.
+            decoded = Picked()
+            self._add(body, origin, None, "", decoded, now)
+            return decoded
         decoded = Picked(is_array=type(body) is list)
         items = body if decoded.is_array else [body]
         if self._tags and len(items) <= self._limits.items:

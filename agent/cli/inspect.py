@@ -91,7 +91,7 @@ def _describe(account: dict[str, Any]) -> str:
     if names := account["left_out"][:_MOST_NAMES]:
         listed = ", ".join(names) + ", ..." * (len(account["left_out"]) > _MOST_NAMES)
         example = json.dumps(["*", names[0]], ensure_ascii=False)
-        lines.append(f"  left out by name: {listed}. To take one, set fields = {example}")
+        lines.append(f"  left out by name: {listed}. To take one, spell it out: fields = {example}")
     return "\n".join(map(printable, (head, *lines)))
 
 

@@ -164,7 +164,7 @@ def test_inspect_says_what_names_left_out_and_its_advice_works(tmp_path):
     file = write_messages(tmp_path / "m", ("t", {"Ts": 45, "a": {"id": 1}, "Tr": 3, "spare": 1}))
     arguments = ("inspect", "--config", config, "--messages", file)
     assert json.loads(redpso(*arguments, "--json").stdout)["left_out"] == ["Ts", "a.id"]
-    advice = redpso(*arguments).stdout.partition("To take one, set ")[2]
+    advice = redpso(*arguments).stdout.partition("spell it out: ")[2]
     config.write_text(config.read_text() + advice)
     assert json.loads(redpso(*arguments, "--json").stdout)["rows"][0]["fields"]["Ts"] == 45
 
