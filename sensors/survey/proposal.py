@@ -2,11 +2,13 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from contextlib import suppress
 from datetime import tzinfo
 
 from msgspec import Struct
 
 from redpso.sensors.decoder import Decoder, is_agent_output
+from redpso.sensors.formats.csv_lines import is_header, lines_of
 from redpso.sensors.messages import Message
 from redpso.sensors.settings import InputSettings, LabelSettings, LimitSettings
 from redpso.sensors.survey.recognise import Guess, is_id_key, is_source_key, recognise
@@ -18,6 +20,8 @@ _MOST_BYTES = 64 << 20
 _SAMPLES_PER_TOPIC = 20
 _PARTIAL_FORMATS = {"zigbee2mqtt", "shelly", "sparkplug", "tasmota", "esphome", "homeassistant"}
 
+_POINT_FORMATS = {"influx", "telegraf", "senml"}
+
 
 class Proposed(Struct):
     """An input, and what it made of the sample."""
@@ -27,6 +31,7 @@ class Proposed(Struct):
     fields: list[str]
     problem: str | None
     id_field: str | None  # Also where it is not sure enough to be set.
+    is_partial: bool  # A source sends its fields in several readings.
 
 
 class Proposal(Struct):
@@ -74,6 +79,7 @@ def propose(heard: Iterable[Message], zone: tzinfo) -> Proposal:
         label_topic,
         label_id,
         join=any(each.settings.format in _PARTIAL_FORMATS for each in inputs)
+        or any(each.is_partial for each in inputs)
         or any(number > 1 for number in inputs_per_source.values()),
         unused=[topic for topic in topics if not any(each.matches(topic) for each in taken)],
     )
@@ -134,9 +140,11 @@ def _try_out(
     guess = max((guess for _, guess in heard), key=lambda guess: guess.columns)
     is_plain = guess.format in ("json", "msgpack")
     held: dict[str, list[tuple[str, str]]] = defaultdict(list)  # Each key's topics and values.
+    measured = {key for _, each in heard for key in each.measured}
     for message, each in heard if is_plain else ():
         for key, value in each.names:
-            held[key].append((message.topic, value))
+            if key not in measured:
+                held[key].append((message.topic, value))
     in_all = [key for key in held if all(key in each.keys for _, each in heard)]
     sources = [key for key in in_all if is_source_key(key) and len(set(held[key])) > 1]
     ids = sorted(filter(is_id_key, held), key=lambda key: (not _varies(held[key]), key != label_id))
@@ -148,7 +156,7 @@ def _try_out(
         id=ids[0] if ids and (label_id or _varies(held[ids[0]])) else None,
         source_field=sources[0] if sources and SOURCE not in topic else None,
         name="/".join(names[1:]) if is_bare and SOURCE in topic and len(names) > 1 else None,
-        columns=tuple(f"column{number}" for number in range(1, guess.columns + 1)),
+        columns=_columns([message for message, _ in heard], guess) if guess.columns else (),
         delimiter=guess.delimiter,
         decimal="," if guess.decimal == "," else ".",
     )
@@ -157,13 +165,32 @@ def _try_out(
     readings = [reading for each in results if not each.ignored for reading in each.readings]
     problems = [why for each in results for why in each.rejected]
     problems += decoder.warnings(heard[-1][0].received)
+    shapes = {(reading.source, frozenset(reading.fields)) for reading in readings}
+    sent_by = sorted({reading.source for reading in readings})
     return Proposed(
         settings,
-        sorted({reading.source for reading in readings}),
+        sent_by,
         list(dict.fromkeys(name for reading in readings for name in reading.fields)),
         problems[0] if problems else None,
         id_field=ids[0] if ids else None,
+        is_partial=guess.format in _POINT_FORMATS and len(shapes) > len(sent_by),
     )
+
+
+def _columns(messages: list[Message], guess: Guess) -> tuple[str, ...]:
+    """Return names for CSV columns, or none if each message brings its own."""
+    headers, has_bare_lines = [], False
+    for message in messages:
+        with suppress(ValueError):  # A stray message says nothing about the columns.
+            first, *rest = lines_of(message.payload, guess.delimiter)
+            names = [name.strip() for name in first]
+            if is_header(names, guess.decimal) and (rest or len(names) == guess.columns):
+                headers.append(tuple(names))
+            elif len(names) == guess.columns:
+                has_bare_lines = True
+    if headers:
+        return headers[0] if has_bare_lines else ()
+    return tuple(f"column{number}" for number in range(1, guess.columns + 1))
 
 
 def _varies(sent: list[tuple[str, str]]) -> bool:

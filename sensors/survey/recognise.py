@@ -6,9 +6,12 @@ from typing import Any
 
 from msgspec import Struct
 
+from redpso.sensors.formats.csv_lines import lines_of
 from redpso.sensors.formats.documents import text_of, unpack_json, unpack_msgpack
 from redpso.sensors.formats.influx import unpack_influx
-from redpso.sensors.values import is_prose
+from redpso.sensors.names import is_lookalike_value
+from redpso.sensors.topics import is_discovery
+from redpso.sensors.values import is_prose, to_value
 
 _COMPONENTS = "sensor|binary_sensor|switch|text_sensor|number|select|light|cover|fan|climate|lock"
 _BY_TOPIC = [  # What to look for, the format, and the filter that covers its kin.
@@ -42,7 +45,10 @@ is_source_key = re.compile(
 ).fullmatch
 _LABEL_KEYS = {"label", "from", "to"}
 _MOST_ITEMS = 50
-_NOT_READINGS = {"set", "get", "cmd", "command", "config", "availability", "online", "log", "debug"}
+_NOT_READINGS = {
+    *("set", "get", "cmd", "command", "config", "availability", "online", "log", "debug"),
+    *("discover", "discovery", "announce"),
+}
 
 
 class Guess(Struct, frozen=True):
@@ -54,9 +60,12 @@ class Guess(Struct, frozen=True):
     delimiter: str = ","
     decimal: str = "."
     names: tuple[tuple[str, str], ...] = ()  # Keys that may hold an id or a source, and values.
+    measured: frozenset[str] = frozenset()  # Those among them that held a measurement.
 
 
 def recognise(topic: str, payload: bytes) -> Guess | None:
+    if is_discovery(topic):
+        return None
     for pattern, name, family in _BY_TOPIC:
         if found := re.fullmatch(pattern, topic):
             return Guess(name, found.expand(family), is_family=True)
@@ -99,16 +108,19 @@ def _document(name: str, topic: str, body: Any) -> Guess:
             return Guess("labels", topic, keys)
         name = next((known for marks, known in _BY_KEYS if marks <= keys), name)
     items = body[:_MOST_ITEMS] if isinstance(body, list) else [body]
-    names = [(key, repr(each.get(key))) for each in items if type(each) is dict for key in naming]
-    return Guess(name, topic, keys, names=tuple(names))
+    held = [(key, each.get(key)) for each in items if type(each) is dict for key in naming]
+    measured = frozenset(key for key, raw in held if is_lookalike_value(to_value(raw)))
+    names = tuple((key, repr(raw)) for key, raw in held)
+    return Guess(name, topic, keys, names=names, measured=measured)
 
 
 def _csv(topic: str, payload: bytes) -> Guess | None:
-    line = text_of(payload).splitlines()[-1]
+    text = text_of(payload)
+    line = text.rpartition("\n")[2]
     delimiter = next((mark for mark in ";\t," if mark in line), None)
-    if delimiter is None or not re.search(r"\d", line) or re.search(r"[{}]|^-?\d+,\d+$", line):
+    if delimiter is None or not re.search(r"\d", line) or re.search(r"[{}]|^-?\d+,\d+$", text):
         return None  # Broken JSON is not CSV, and `1,250` may be one number.
     decimal = "," if delimiter != "," and "," in line else "."
-    columns = line.count(delimiter) + 1
+    columns = max(map(len, lines_of(line.encode(), delimiter)), default=0)
     keys = frozenset({f"{columns} columns"})
     return Guess("csv", topic, keys, columns=columns, delimiter=delimiter, decimal=decimal)

@@ -127,3 +127,54 @@ def test_init_finds_the_fields_that_name_devices_and_readings(tmp_path, key):
     )
     assert [(each.source_field, each.id) for each in config.inputs] == [("device_id", "msg_id")]
     assert (config.labels.topic, config.labels.id) == ("truth", key)
+
+
+def test_init_makes_no_input_of_discovery(tmp_path):
+    config = proposed(
+        tmp_path,
+        ("esphome/discover/n", {"ip": "10.0.0.2", "port": 6053}),
+        ("tasmota/discovery/AABBCC/sensors", {"sn": {"DS18B20": {"Temperature": 50}}, "ver": 1}),
+        ("tasmota/discovery/AABBCC/config", {"ip": "10.0.0.3", "ver": 1}),
+        ("homie/n/$stats/interval", "60"),
+        ("n/sensor/co2/state", "812"),
+    )
+    assert [each.topic for each in config.inputs] == ["n/#"]
+
+
+@pytest.mark.parametrize(
+    ("payloads", "columns"),
+    [
+        (["time,temp,rms\n2026-05-04T10:00:00Z,1,2"], ()),
+        (["temp,rms\r\n1,2\r\n"], ()),
+        (["temp;rms\n1,5;2", "1,5;2"], ("temp", "rms")),
+        (["temp,rms", "1.5,2"], ("temp", "rms")),
+        (['1.5,"a, b"\n1.5,"a, b"'], ("column1", "column2")),
+    ],
+)
+def test_init_names_csv_columns_only_where_messages_do_not(tmp_path, payloads, columns):
+    config = proposed(tmp_path, *(("lathe", payload) for payload in payloads))
+    assert config.inputs[0].columns == columns
+    decoded = config.decoder().decode("lathe", payloads[-1].encode(), False, 2e9)
+    assert list(decoded.readings[0].fields) == list(columns or ("temp", "rms"))
+
+
+def test_inspect_says_what_names_left_out_and_its_advice_works(tmp_path):
+    config = tmp_path / "redpso.toml"
+    config.write_text('[[inputs]]\ntopic = "t"\nignore = ["spare"]\n')
+    file = write_messages(tmp_path / "m", ("t", {"Ts": 45, "a": {"id": 1}, "Tr": 3, "spare": 1}))
+    arguments = ("inspect", "--config", config, "--messages", file)
+    assert json.loads(redpso(*arguments, "--json").stdout)["left_out"] == ["Ts", "a.id"]
+    advice = redpso(*arguments).stdout.partition("spell it out: ")[2]
+    config.write_text(config.read_text() + advice)
+    assert json.loads(redpso(*arguments, "--json").stdout)["rows"][0]["fields"]["Ts"] == 45
+
+
+def test_init_takes_no_measurement_for_an_id_or_a_source(tmp_path):
+    heard = (("drive", {"Id": value, "sensor": value}) for value in (0, 3.2, 3.4))
+    [found] = proposed(tmp_path, *heard).inputs
+    assert (found.id, found.source_field) == (None, None)
+
+
+def test_init_joins_sensors_that_send_a_point_each(tmp_path):
+    heard = (("vib", f"vib,asset=p1,axis={axis} rms=1") for axis in "xy")
+    assert proposed(tmp_path, *heard).window.join
