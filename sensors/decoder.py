@@ -8,7 +8,7 @@ import msgspec
 
 from redpso.sensors.formats import profile_for, unpacker_for
 from redpso.sensors.formats.sparkplug import Birth, Sparkplug
-from redpso.sensors.inputs import Input
+from redpso.sensors.inputs import Findings, Input
 from redpso.sensors.labels import Classes, LabelReader
 from redpso.sensors.names import matcher
 from redpso.sensors.notes import Notes
@@ -30,6 +30,7 @@ class _Saved(msgspec.Struct):
     states: dict[str, Interval] = {}
     state_topic: str | None = None
     retained: dict[str, int] = {}
+    findings: dict[str, Findings] = {}  # By the filter of their input.
 
 
 class Decoder:
@@ -84,6 +85,7 @@ class Decoder:
         self._routes: dict[str, Route] = {}
         self._retained: dict[str, int] = {}  # The checksum of each topic's last retained message.
         self._changed = False
+        self._discoveries = 0
 
     def decode(self, topic: str, payload: bytes, retain: bool, now: float) -> Decoded:
         """Return what a message holds. This never raises."""
@@ -104,10 +106,15 @@ class Decoder:
 
     def changes(self) -> bytes | None:
         """Return what must survive a restart, if it has changed since the last call."""
-        if not (self._changed or self._sparkplug.changed or self._states.changed):
+        before, self._discoveries = self._discoveries, self._count_discoveries()
+        changed = self._changed or self._sparkplug.changed or self._states.changed
+        if not changed and before == self._discoveries:
             return None
         self._changed = self._sparkplug.changed = self._states.changed = False
-        saved = _Saved(self._sparkplug.births, self._states.open, self._state_topic, self._retained)
+        findings = {each.pattern.filter: each.findings() for each in self._inputs}
+        saved = _Saved(
+            self._sparkplug.births, self._states.open, self._state_topic, self._retained, findings
+        )
         return msgspec.msgpack.encode(saved)
 
     def restore(self, state: bytes) -> None:
@@ -118,9 +125,16 @@ class Decoder:
         self._sparkplug.births = saved.births
         self._retained = saved.retained
         self._states.open = saved.states if saved.state_topic == self._state_topic else {}
+        for each in self._inputs:
+            if findings := saved.findings.get(each.pattern.filter):
+                each.restore(findings)
+        self._discoveries = self._count_discoveries()
 
     def warnings(self, now: float) -> list[str]:
         return self._states.warnings(now) + self._notes.recent(now)
+
+    def _count_discoveries(self) -> int:
+        return sum(each.discoveries for each in self._inputs)
 
     def _route(self, topic: str) -> Route:
         if len(topic) > _LONGEST_TOPIC:

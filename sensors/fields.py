@@ -58,6 +58,7 @@ class FieldPicker:
         self.own_time: object = None  # Of the last values picked, if one had a usual name.
         self.other_time: str | None = None  # The name of any other time among them.
         self.left_out: list[str] = []  # What their names kept out, if they needed a copy.
+        self.measured: set[str] = set()  # Named like bookkeeping, but shown to be measurements.
         self._settings = settings
         self._label_field = label_field
         self._limits = limits
@@ -147,8 +148,10 @@ class FieldPicker:
                 value = parse_value(split_unit(value)[0], self._settings.decimal)
             was_measured = rule.name is not None
             is_measured = was_measured if value is None else is_lookalike_value(value, was_measured)
-        if is_measured:
+        if is_measured and rule.name is None:
             rule.name = rule.lookalike
+            if len(self.measured) < self._limits.fields:
+                self.measured.add(rule.name)
         return is_measured
 
     def _store(self, name: str, rule: _Rule, raw: object, fields: Fields, now: float) -> None:
@@ -230,7 +233,9 @@ class FieldPicker:
             lookalike=name if is_left_out and not is_housekeeping and has_lookalike(path) else None,
         )
         special = path in self._beside or path == settings.rate_field or rule.valid or looks_timed
-        if rule.name == path and not special and len(self._unchanged) < self._limits.fields:
+        if rule.lookalike in self.measured:
+            rule.name = rule.lookalike
+        elif rule.name == path and not special and len(self._unchanged) < self._limits.fields:
             self._unchanged.add(path)
         return rule
 

@@ -12,6 +12,7 @@ from redpso.sensors.formats import Unpack
 from redpso.sensors.formats.documents import unpack_json
 from redpso.sensors.formats.points import Point, TagSorter, by_moment
 from redpso.sensors.formats.sparkplug import Death
+from redpso.sensors.formats.turns import Key, Turns
 from redpso.sensors.labels import Classes
 from redpso.sensors.names import ending_matcher, entity_of, matcher
 from redpso.sensors.notes import Notes
@@ -40,11 +41,11 @@ class Origin(Struct, gc=False):
     objects_lead: int = 0  # Messages with objects, less those with a bare value.
 
 
-class Picked(Decoded, gc=False):
-    """What a message of readings became, with more that is only there to be shown."""
+class Findings(Struct):
+    """What an input's messages have shown about their names. It outlasts a restart."""
 
-    left_out: list[str] | None = None  # Names that are taken for bookkeeping or housekeeping.
-    base_names: dict[str | None, str] | None = None  # What SenML sources put before their names.
+    measured: set[str]
+    telling_tags: list[tuple[Key, set[str]]]
 
 
 class Input:
@@ -85,14 +86,26 @@ class Input:
         self._source_paths = [path.split("+") for path in profile.source]
         if settings.source_field:
             self._source_paths = [[settings.source_field], [f"tags.{settings.source_field}"]]
-        self._tags = (
-            TagSorter(profile, settings, labels.field, self._device) if profile.tags else None
-        )
+        self._turns, self._tags = Turns(), None
+        if profile.tags:
+            self._tags = TagSorter(profile, settings, labels.field, self._device, self._turns)
         self._is_flat = profile.values == (".",) and not (
             profile.prefix or profile.tags or self._source_paths or labels.field
         )
         self._skips_empty = bool(profile.ignore or settings.fields or settings.ignore)
         self._last: dict[str, tuple[float, Fields]] = {}  # For dropping repeats.
+
+    @property
+    def discoveries(self) -> int:
+        """A count that rises whenever the findings change."""
+        return len(self._picker.measured) + self._turns.discoveries
+
+    def findings(self) -> Findings:
+        return Findings(self._picker.measured, self._turns.findings())
+
+    def restore(self, findings: Findings) -> None:
+        self._picker.measured = findings.measured
+        self._turns.restore(findings.telling_tags)
 
     def origin(self, topic: str) -> Origin | str:
         """Return what a matching topic says, or why it holds no readings."""
@@ -129,10 +142,10 @@ class Input:
             return self._bare(origin, body, now)
         origin.objects_lead += 1
         if type(body) is dict and not self._tags:  # The usual message, by the shortest way.
-            decoded = Picked()
+            decoded = Decoded()
             self._add(body, origin, None, "", decoded, now)
             return decoded
-        decoded = Picked(is_array=type(body) is list)
+        decoded = Decoded(is_array=type(body) is list)
         items = body if decoded.is_array else [body]
         if self._tags and len(items) <= self._limits.items:
             self._add_points(self._tags.sort(items, origin.source), origin, decoded, now)
@@ -140,7 +153,7 @@ class Input:
             self._add_all(items, origin, None, decoded, now)
         return decoded
 
-    def _add_points(self, points: list[Any], origin: Origin, decoded: Picked, now: float) -> None:
+    def _add_points(self, points: list[Any], origin: Origin, decoded: Decoded, now: float) -> None:
         self._add_all(points, origin, None, decoded, now)
         if len(decoded.readings) > 1 and not decoded.bursts:  # Bursts know readings by place.
             decoded.readings = by_moment(decoded.readings, self._limits.fields)
@@ -148,7 +161,7 @@ class Input:
             decoded.base_names = {p.device: p.item["base"] for p in points if type(p) is Point}
 
     def _add_all(
-        self, items: list[Any], origin: Origin, device: str | None, decoded: Picked, now: float
+        self, items: list[Any], origin: Origin, device: str | None, decoded: Decoded, now: float
     ) -> None:
         if len(items) + len(decoded.readings) > self._limits.items:
             raise ValueError(f"it holds more than {self._limits.items} readings (limits.items)")
@@ -179,7 +192,7 @@ class Input:
         origin: Origin,
         device: str | None,
         prefix: str,
-        decoded: Picked,
+        decoded: Decoded,
         now: float,
     ) -> None:
         values, label = item, None
@@ -300,7 +313,7 @@ class Input:
         return previous == (time, fields)
 
     def _keyed(self, origin: Origin, body: Item, now: float) -> Decoded:
-        decoded = Picked(is_array=True)
+        decoded = Decoded(is_array=True)
         for device, items in body.items():
             batch = items if type(items) is list else [items]
             self._add_all(batch, origin, canonical(device, "source"), decoded, now)
@@ -333,7 +346,7 @@ class Input:
         decoded = Decoded(named_by_topic=not self._settings.name)
         fields = self._picker.pick({name: value}, "", decoded, now)
         if not fields:
-            return Picked(ignored=_NO_FIELDS, left_out=self._picker.left_out)
+            return Decoded(ignored=_NO_FIELDS, left_out=self._picker.left_out)
         source = origin.source or DEFAULT_SOURCE
         decoded.readings.append(Reading(source, None, None, fields, None, origin.channel))
         return decoded

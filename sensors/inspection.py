@@ -3,7 +3,6 @@
 from typing import Any
 
 from redpso.sensors.decoder import Decoder
-from redpso.sensors.inputs import Picked
 from redpso.sensors.messages import Message
 from redpso.sensors.records import Burst, Decoded, Fields, IdLabel, RangeLabel, Reading, Row
 from redpso.sensors.times import format_time
@@ -27,13 +26,12 @@ def account_for(message: Message, decoder: Decoder, window: Window) -> Account:
             reason = _why_no_row(decoded.readings[0], before, window.describe())
     else:
         outcome = "label" if decoded.labels else "rejected" if decoded.rejected else "ignored"
-    left_out = decoded.left_out if isinstance(decoded, Picked) else None
     return {
         "topic": message.topic,
         "outcome": outcome,
         "reason": reason,
         "readings": readings,
-        "left_out": list(dict.fromkeys(left_out or ())),
+        "left_out": list(dict.fromkeys(decoded.left_out or ())),
         "rows": [_row(row) for row in rows],
         "labels": [_label(label) for label in decoded.labels],
         "bad_clocks": decoded.bad_clocks,
@@ -42,7 +40,6 @@ def account_for(message: Message, decoder: Decoder, window: Window) -> Account:
 
 def _readings(decoded: Decoded) -> list[Account]:
     """Show readings as the device sent them: a burst by its samples, a bare value as `value`."""
-    base_names = decoded.base_names if isinstance(decoded, Picked) else None
     bursts: dict[int, list[Burst]] = {}
     for burst in decoded.bursts:
         bursts.setdefault(burst.reading, []).append(burst)
@@ -54,7 +51,7 @@ def _readings(decoded: Decoded) -> list[Account]:
             (value,) = reading.fields.values()
             shown.append(_entry(reading, reading.time, {"value": value}))
         else:
-            base = (base_names or {}).get(reading.source, "")
+            base = (decoded.base_names or {}).get(reading.source, "")
             fields = {base + name: value for name, value in reading.fields.items()}
             shown.append(_entry(reading, reading.time, fields))
     return shown

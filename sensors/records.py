@@ -62,5 +62,8 @@ class Decoded(Struct, gc=False):
     ignored: str | None = None  # Why it makes no row. It may still hold readings that are `gone`.
     rejected: list[str] = []  # Why it, or each bad item of an array, is unusable.
     bad_clocks: int = 0
-    named_by_topic: bool = False  # A bare value. This and `bursts` are only there to be shown.
+    # The rest is only there to be shown.
+    named_by_topic: bool = False  # A bare value.
     bursts: list[Burst] = []
+    left_out: list[str] | None = None  # Names that are taken for bookkeeping or housekeeping.
+    base_names: dict[str | None, str] | None = None  # What SenML sources put before their names.

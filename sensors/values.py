@@ -15,7 +15,7 @@ _WITH_UNIT = re.compile(r"([-+]?[0-9][0-9.,]*+)(\s?[%°€$£]\S?|\s[^\W\d]\S{0,
 _JOINED_UNIT = re.compile(r"([-+]?[0-9]+[.,][0-9]+)([^\W\d][^\s\d]{0,7})")  # 12A may be a code.
 NO_ANSWER = {"", "?", "null", "nan", "n/a", "#n/a", "unavailable", "unknown", "undefined"}
 _WORDS: dict[str, Value] = {
-    **dict.fromkeys((*NO_ANSWER, "-", "na", "ovf", "#value!", "#div/0!", "#ref!", "#num!")),
+    **dict.fromkeys((*NO_ANSWER, "-", "na", "ovf")),
     **{sign + word: None for sign in ("", "-", "+") for word in ("nan", "inf", "infinity")},
     **dict.fromkeys(("true", "on"), 1.0),
     **dict.fromkeys(("false", "off"), 0.0),

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -16,6 +17,7 @@ from redpso.agent.core.status import engine_status
 from redpso.agent.errors import UserError
 from redpso.model.learner import Learner
 from redpso.sensors.records import Reading
+from redpso.sensors.values import canonical
 from redpso.state import checkpoint_file
 from redpso.state.errors import StateError
 from redpso.state.outbox import Outgoing
@@ -112,10 +114,9 @@ class Novelty(Command):
     source: str | None
 
     def run(self, engine: Engine) -> dict[str, Any]:
-        if self.source is not None:
-            _require_source(engine, self.source)
-        engine.router.feed(events.NoveltyReset(time.time(), self.source))
-        return {"reset": self.source}
+        source = None if self.source is None else _known_source(engine, self.source)
+        engine.router.feed(events.NoveltyReset(time.time(), source))
+        return {"reset": source}
 
 
 class Label(Command):
@@ -125,9 +126,8 @@ class Label(Command):
     label: str
 
     def run(self, engine: Engine) -> dict[str, Any]:
-        _require_source(engine, self.source)
         before = engine.store.totals.copy()
-        span = self.source, self.start, self.end, self.label
+        span = _known_source(engine, self.source), self.start, self.end, self.label
         rows = engine.router.label_range(span, time.time())
         since = engine.store.totals - before
         return {
@@ -209,6 +209,10 @@ def _replace_model(engine: Engine, state: dict[str, Any], origin: str) -> dict[s
     return {"variant": learner.variant, "labels_learned": learner.learned, "undo_seq": undo_seq}
 
 
-def _require_source(engine: Engine, source: str) -> None:
+def _known_source(engine: Engine, name: str) -> str:
+    source = name
+    with suppress(ValueError):  # No source has such a name.
+        source = engine.pipeline.window.source_meant_by(canonical(name))
     if not engine.pipeline.monitor.knows(source):
         raise UserError(f"the agent has seen no source named {source!r}; see `redpso status`")
+    return source

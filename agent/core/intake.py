@@ -14,7 +14,7 @@ from redpso.agent.inputs import Message, SessionOpened
 from redpso.agent.topics import agent_topic
 from redpso.sensors.decoder import Decoder
 from redpso.sensors.records import Reading
-from redpso.sensors.topics import overlap
+from redpso.sensors.topics import DEFAULT_SOURCE, overlap
 from redpso.state.store import Store
 
 CELLS_PER_MESSAGE_MAX = 2_000_000  # Its rows are all in memory until the next commit.
@@ -97,6 +97,9 @@ class Intake:
         if decoded.labels and message.retain and self._has_heard(topic):
             totals["ignored"] += 1  # It came live too, and its id may be another row's by now.
         elif decoded.labels:
+            for label in decoded.labels:
+                if label.source == DEFAULT_SOURCE:
+                    label.source = self._pipeline.window.source_meant_by(label.source)
             self._router.label(decoded.labels, message.arrived, stale=message.retain)
         if decoded.ignored:
             totals["ignored"] += 1

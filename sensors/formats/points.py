@@ -40,6 +40,7 @@ class TagSorter:
         settings: InputSettings,
         label_field: str | None,
         device_of: Callable[[Item], str | None],
+        turns: Turns,
     ) -> None:
         self._profile = profile
         self._device_of = device_of
@@ -52,7 +53,7 @@ class TagSorter:
         self._is_sensor = matcher(profile.sensor_tags)
         self._guesses = settings.tags is None
         self._role_of = lru_cache(maxsize=4096)(self._find_role)
-        self._turns = Turns()
+        self._turns = turns
 
     def sort(self, items: list[Any], source: str | None) -> list[Any]:
         """Return each object as a `Point` or a ValueError. `source` is the input's, if any."""
@@ -85,7 +86,8 @@ class TagSorter:
             others[""] = device
         if others and machine and self._guesses and self._is_wanted(point.device or ""):
             fields = find(item, profile.values[0])
-            series = (machine, str(find(item, profile.prefix or "")), *sorted(point.parts.items()))
+            parts = tuple(sorted(point.parts.items()))
+            series = machine, str(find(item, profile.prefix or "")), parts
             time = find(item, self._time_path) or message
             if type(fields) is dict:
                 point.telling = self._turns.watch(series, others, fields, time)

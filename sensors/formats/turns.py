@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from msgspec import Struct
 
 Tags = dict[str, str]
+Key = tuple[str, str, tuple[tuple[str, str], ...]]  # A machine, a name, and the tags of its part.
 
 _LONGEST_TURN = 16  # Points.
 _MOST_TURNS = 64
@@ -34,10 +35,18 @@ class _Series(Struct, gc=False):
 
 class Turns:
     def __init__(self) -> None:
-        self._series: dict[object, _Series] = {}
+        self._series: dict[Key, _Series] = {}
         self._characters = 0
+        self.discoveries = 0
 
-    def watch(self, key: object, tags: Tags, fields: Iterable[object], time: object) -> set[str]:
+    def findings(self) -> list[tuple[Key, set[str]]]:
+        return [(key, series.telling) for key, series in self._series.items() if series.telling]
+
+    def restore(self, findings: list[tuple[Key, set[str]]]) -> None:
+        self._series = {key: _Series([], telling) for key, telling in findings}
+        self._characters = len(repr(self._series))
+
+    def watch(self, key: Key, tags: Tags, fields: Iterable[object], time: object) -> set[str]:
         """Return the telling tags of the series `key`. Later points add to the same set."""
         if self._characters > _MOST_CHARACTERS:
             self._forget()
@@ -56,6 +65,7 @@ class Turns:
                 differing = {name for name, _ in tags.items() ^ turn.tags.items()}
                 if telling.isdisjoint(differing) and not turn.fields.isdisjoint(fields):
                     telling |= differing
+                    self.discoveries += 1
         if earlier is None:
             turns.append(_Turn(tags, frozenset(fields), time, time))
             self._characters += len(repr((key, turns[-1])))
@@ -66,7 +76,6 @@ class Turns:
 
     def _forget(self) -> None:
         """Drop the turns, and keep what they have shown if that leaves room."""
-        self._series = {key: _Series([], s.telling) for key, s in self._series.items() if s.telling}
-        self._characters = len(repr(self._series))
+        self.restore(self.findings())
         if self._characters > _MOST_CHARACTERS / 2:
-            self._series, self._characters = {}, 0
+            self.restore([])

@@ -10,6 +10,7 @@ from redpso.sensors.conditions import Condition
 from redpso.sensors.names import matcher
 from redpso.sensors.records import Fields, Reading, Row
 from redpso.sensors.settings import LimitSettings, WindowSettings
+from redpso.sensors.topics import DEFAULT_SOURCE
 from redpso.sensors.window.features import Features
 from redpso.sensors.window.join import Join
 from redpso.sensors.window.screen import Screen
@@ -86,6 +87,11 @@ class Window:
         elif not is_news:
             return []
         return self._finish(Row(reading.source, reading.id, time, fields, reading.label), source)
+
+    def source_meant_by(self, name: str) -> str:
+        """A label that names no source is for the only one, even if a device has named that."""
+        is_only = name == DEFAULT_SOURCE and len(self._sources) == 1
+        return next(iter(self._sources)) if is_only else name
 
     def joined_cells(self, readings: list[Reading]) -> int:
         """Return the most values that joining can put into the rows of `readings`."""

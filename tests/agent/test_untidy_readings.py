@@ -85,3 +85,22 @@ def test_an_array_whose_joined_rows_would_fill_the_memory_is_refused(tmp_path):
         results = engine.handle([many, few])
         assert (len(results.predictions), results.cells) == (20, 20_000)
         assert "shorter arrays" in engine.intake.complaints.recent[0]["reason"]
+
+
+def test_what_messages_have_shown_about_their_names_outlasts_a_restart(tmp_path):
+    def names_after(*lines):
+        inputs = [{"topic": "t", "format": "influx"}]
+        with open_engine(config(tmp_path, inputs=inputs), publishes=False) as engine:
+            decoded = engine.intake.decoder.decode("t", "\n".join(lines).encode(), False, START)
+            return [name for reading in decoded.readings for name in reading.fields]
+
+    first = names_after("m,asset=a,leg=x Id=0.5", "m,asset=a,leg=y Id=1.5")
+    assert names_after("m,asset=a,leg=y Id=2") == first[1:] == ["m.y.Id"]
+
+
+def test_a_label_without_a_source_is_for_the_only_one(tmp_path):
+    inputs = [{"topic": "t", "format": "senml"}]
+    pack = [{"bn": "urn:dev:mac:0024befffe804ff1:", "bt": START, "n": "rms", "v": 1}]
+    span = {"from": START, "to": START + 1, "label": "ok"}
+    with open_engine(config(tmp_path, inputs=inputs, labels={"topic": "l"}), publishes=False) as e:
+        assert e.handle([message("t", pack), message("l", span)]).learned == 1

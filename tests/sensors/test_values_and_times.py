@@ -165,6 +165,7 @@ def test_measurements_are_not_taken_for_times():
 
 def test_a_number_may_bring_its_unit_but_not_change_it():
     site = site_for("json")
+    assert site.fields("t", {"u": "61.59V", "v": "NA"}) == {"u": 61.59, "v": None}
     assert site.fields("t", {"a": "21.5 °C", "b": "45%", "c": "2B", "d": "1,5 A"}) == {
         "a": 21.5,
         "b": 45,
