@@ -58,7 +58,7 @@ class Agent:
 
     async def __aenter__(self) -> Self:
         async with AsyncExitStack() as exits:
-            self._readers = Readers()
+            self._readers = Readers() if self._readers.closed else self._readers
             exits.callback(self._readers.close)
             self._work = Worker()
             exits.callback(self._work.close)
@@ -83,7 +83,13 @@ class Agent:
     async def __aexit__(
         self, kind: type[BaseException] | None, error: object, trace: TracebackType | None
     ) -> None:
-        await self._exits.aclose()  # The host's own error is no reason for an unclean stop.
+        # Neither the host's own error nor its cancellation is a reason for an unclean stop.
+        closing = asyncio.create_task(self._exits.aclose())
+        try:
+            await asyncio.shield(closing)
+        except asyncio.CancelledError:
+            await closing
+            raise
 
     async def predictions(self) -> AsyncIterator[Prediction]:
         """Yield each prediction until the agent stops. A slow reader holds back the input."""

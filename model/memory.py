@@ -24,8 +24,8 @@ from redpso.model.batch import ECHO, TEACH, Batch
 from redpso.model.jit import kernel_in_place
 from redpso.model.maths import f32
 from redpso.model.scaling import COUNTER, SCALE_ROWS, adjust, scale_row
-from redpso.model.schema import CLASSES_MAX, MAGNITUDE_MAX
-from redpso.model.variants import BLOCK_ROWS
+from redpso.model.schema import MAGNITUDE_MAX
+from redpso.model.variants import BLOCK_ROWS, CLASSES_MAX
 
 WINDOW_ROWS_MAX = 8_000
 WINDOW_ROWS_MIN = 2_000

@@ -10,7 +10,7 @@ from itertools import accumulate
 
 from redpso.model.arrays import Plain, whole
 from redpso.model.memory import Memory
-from redpso.model.schema import CLASSES_MAX
+from redpso.model.variants import CLASSES_MAX
 
 WHOLE_ROWS = 100  # A range's first rows are all taught.
 # Multiples of these, modulo 1, are evenly spread and independent of each other.

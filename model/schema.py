@@ -12,9 +12,9 @@ from typing import Any
 
 from redpso.model.arrays import Plain, require, whole
 from redpso.model.steps import Fields
+from redpso.model.variants import CLASSES_MAX
 
 COLUMNS_MAX = 1_024
-CLASSES_MAX = 128
 CATEGORIES_MAX = 64  # Per field.
 CATEGORIES_ON_SIGHT = 8  # Later ones must come twice, so that identifiers get no more columns.
 SEEN_ONCE_MAX = 256  # Per field; past this it is taken for an identifier, and set aside.

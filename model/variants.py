@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 BLOCK_ROWS = 1_000
 LAYERS = 3
+CLASSES_MAX = 128
 MODES = ("red-pso", "red2")
 
 # Per layer: (types, features per type), as shares of all features.

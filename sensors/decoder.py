@@ -65,7 +65,7 @@ class Decoder:
         source = labels.source or _only_source(inputs)
         source_fields = [each.source_field for each in inputs if each.source_field]
         self._labels = LabelReader(labels, classes, source, source_fields, limits, timezone)
-        self._states = StateReader(labels, classes, source, limits, timezone)
+        self.states = StateReader(labels, classes, source, limits, timezone)
         self._state_topic = labels.state_topic
         self._label_pattern = TopicPattern(labels.topic) if labels.topic else None
         self._state_pattern = TopicPattern(labels.state_topic) if labels.state_topic else None
@@ -107,13 +107,13 @@ class Decoder:
     def changes(self) -> bytes | None:
         """Return what must survive a restart, if it has changed since the last call."""
         before, self._discoveries = self._discoveries, self._count_discoveries()
-        changed = self._changed or self._sparkplug.changed or self._states.changed
+        changed = self._changed or self._sparkplug.changed or self.states.changed
         if not changed and before == self._discoveries:
             return None
-        self._changed = self._sparkplug.changed = self._states.changed = False
+        self._changed = self._sparkplug.changed = self.states.changed = False
         findings = {each.pattern.filter: each.findings() for each in self._inputs}
         saved = _Saved(
-            self._sparkplug.births, self._states.open, self._state_topic, self._retained, findings
+            self._sparkplug.births, self.states.open, self._state_topic, self._retained, findings
         )
         return msgspec.msgpack.encode(saved)
 
@@ -124,14 +124,14 @@ class Decoder:
             raise ValueError(f"the decoder's saved state is damaged: {error}") from None
         self._sparkplug.births = saved.births
         self._retained = saved.retained
-        self._states.open = saved.states if saved.state_topic == self._state_topic else {}
+        self.states.open = saved.states if saved.state_topic == self._state_topic else {}
         for each in self._inputs:
             if findings := saved.findings.get(each.pattern.filter):
                 each.restore(findings)
         self._discoveries = self._count_discoveries()
 
     def warnings(self, now: float) -> list[str]:
-        return self._states.warnings(now) + self._notes.recent(now)
+        return self.states.warnings(now) + self._notes.recent(now)
 
     def _count_discoveries(self) -> int:
         return sum(each.discoveries for each in self._inputs)
@@ -154,7 +154,7 @@ class Decoder:
             return lambda payload, retain, now: self._labels.read(source, payload, now)
         if self._state_pattern and takes(self._state_pattern):
             source = _checked(self._state_pattern.split(topic)[0])
-            return lambda payload, retain, now: self._states.read(source, payload, retain, now)
+            return lambda payload, retain, now: self.states.read(source, payload, retain, now)
         why = "it is an agent's output" if is_agent_output(topic) else "no input has this topic"
         for each in self._inputs:
             if takes(each.pattern):

@@ -3,6 +3,8 @@
 Only closed intervals become labels, so a sensor that is taken away labels nothing more.
 """
 
+import math
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import tzinfo
 
@@ -18,6 +20,9 @@ from redpso.sensors.values import to_value
 
 _TIME_NAMES = (*USUAL_NAMES, "last_seen", "last_changed")
 _MOST_WARNINGS = 5
+_BACKLOG_S = 60.0
+
+Moment = tuple[float, float]  # When something arrived, and its own time.
 
 
 class Interval(Struct):
@@ -27,6 +32,7 @@ class Interval(Struct):
     start: float  # Time before this has been labelled.
     changed: float  # When the state began, by the sensor's clock.
     change_arrived: float
+    arrived: float  # The message that set `start`.
 
 
 class StateReader:
@@ -40,6 +46,8 @@ class StateReader:
     ) -> None:
         self.open: dict[str, Interval] = {}
         self.changed = False
+        self.connected_at = -math.inf
+        self.newest_row: Callable[[str], Moment | None] = lambda source: None
         self._settings = settings
         self._source = source
         self._limits = limits
@@ -70,7 +78,8 @@ class StateReader:
             return Decoded(ignored="it is older than the state that is known")
 
         # A retained state says nothing of how long it has held, or of when the last one ended.
-        time = now if time is None or retained else time
+        changed = now if time is None or retained else time
+        time = self._by_order(source, now) if time is None and not retained else changed
         if current and not retained:
             end = min(time, current.changed + self._settings.state_max_s)
             if end > current.start:
@@ -78,9 +87,9 @@ class StateReader:
         if label is None:
             self.open.pop(source, None)
         elif current and label == current.label and time >= current.start:
-            current.start = time
+            current.start, current.arrived = time, now
         else:
-            self.open[source] = Interval(label, time, time, now)
+            self.open[source] = Interval(label, time, changed, now, now)
         self.changed = True
         if not decoded.labels:
             decoded.ignored = f"the state is {label!r}; rows are labelled when it is next reported"
@@ -98,6 +107,16 @@ class StateReader:
             for source, age_s in ages_s.items()
             if age_s > limit_s
         ][:_MOST_WARNINGS]
+
+    def _by_order(self, source: str, now: float) -> float:
+        """Time a state that has no time. In a backlog, it came just after the row before it."""
+        current = self.open.get(source)
+        before = self.newest_row(source), (current.arrived, current.start) if current else None
+        arrived, time = max(filter(None, before), default=(now, now))
+        is_late = now - arrived < _BACKLOG_S < arrived - time
+        if is_late or now - self.connected_at < _BACKLOG_S:
+            return min(now, math.nextafter(time, math.inf))
+        return now
 
     def _class(self, state: object) -> str | None:
         if isinstance(state, (list, dict)):

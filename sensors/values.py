@@ -66,6 +66,11 @@ def canonical(raw: object, what: str = "name") -> str:
     raise ValueError(f"the {what} must be text or a number, not {raw!r:.40}")
 
 
+def class_key(label: str) -> str:
+    """Labels with one key are one class: case does not matter, unless it is a single letter."""
+    return label.casefold() if len(label) > 1 else label
+
+
 def classify(number: float, thresholds: Sequence[float], classes: Sequence[str] = ()) -> str:
     """Return the class of `number`. One that equals a threshold is in the class above."""
     return (classes or ("low", "high"))[bisect_right(thresholds, number)]

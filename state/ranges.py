@@ -25,6 +25,10 @@ class Ranges:
         for record in database.read("SELECT * FROM ranges ORDER BY number"):
             self._remember(Range(*record))
 
+    @property
+    def newest(self) -> int:
+        return next(reversed(self._all), 0)
+
     def add(self, source: str, start: float, stop: float, label: str) -> None:
         known = self._by_source.get(source)
         if known and known[-1].label == label and known[-1].start <= start <= known[-1].stop:
@@ -32,7 +36,7 @@ class Ranges:
             span.stop = max(span.stop, stop)
             self._latest_stop[source] = max(self._latest_stop[source], stop)
         else:
-            span = Range(next(reversed(self._all), 0) + 1, source, start, stop, label)
+            span = Range(self.newest + 1, source, start, stop, label)
             self._remember(span)
         values = span.number, source, span.start, span.stop, label
         self._database.write("REPLACE INTO ranges VALUES (?, ?, ?, ?, ?)", *values)
@@ -52,6 +56,10 @@ class Ranges:
         """Return the labels that touch this stretch. A range of no length marks one row."""
         spans = self._by_source.get(source, ())
         return {span.label for span in spans if span.start < stop and start < span.stop}
+
+    def forget_after(self, number: int) -> None:
+        while self.newest > number:
+            self._forget(self._all[self.newest])
 
     def _remember(self, span: Range) -> None:
         self._all[span.number] = span

@@ -9,7 +9,8 @@ REMEMBERED = 50_000
 # One number for each id, since a tuple would take three times the memory.
 _LABEL = (1 << 20) - 1  # A hash of its row's label, or 0.
 _CONTENT = (1 << 54) - 1 - _LABEL  # A hash of its reading.
-_SEQ_SHIFT = 54  # Rows before this one have lost the id.
+_CHANNEL = (1 << 70) - (1 << 54)  # A hash of the topic that this came on.
+_SEQ_SHIFT = 70  # Rows before this one have lost the id.
 
 
 class RecentIds:
@@ -18,13 +19,23 @@ class RecentIds:
     def __init__(self) -> None:
         self._known: dict[int, int] = {}
 
-    def is_duplicate(self, source: str, row_id: str, content: bytes, next_seq: int) -> bool:
-        """Record a reading. With other content than before, it takes the id."""
+    def is_duplicate(
+        self, source: str, row_id: str, channel: str, content: bytes, next_seq: int
+    ) -> bool:
+        """Record a reading. With other content than before, it takes the id.
+
+        On another of the source's topics it only shares it: both may be parts of one row.
+        """
         key, digest = hash((source, row_id)), hash(content) & _CONTENT
         before = self._known.pop(key, 0)
-        same = before & _CONTENT == digest
-        self._known[key] = before if same else next_seq << _SEQ_SHIFT | digest
-        return same
+        if before & _CONTENT == digest:
+            self._known[key] = before
+            return True
+        topic = hash(channel) << 54 & _CHANNEL if channel else 0
+        if before and before & _CHANNEL != topic:
+            next_seq = before >> _SEQ_SHIFT
+        self._known[key] = next_seq << _SEQ_SHIFT | topic | digest
+        return False
 
     def owned_from(self, source: str, row_id: str) -> int:
         """Return the first row that the id can belong to; 0 if no reading with it is recalled."""

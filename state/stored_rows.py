@@ -1,9 +1,9 @@
 """Rows that wait for their labels on disk."""
 
 import sqlite3
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from hashlib import blake2b
-from itertools import chain
+from itertools import chain, pairwise
 from typing import Any
 
 from msgspec import msgpack
@@ -56,32 +56,33 @@ class StoredRows:
         self._database.write("DELETE FROM waiting WHERE seq = ?", newest.seq)
         return newest
 
-    def holds_over(self, rows: int, source: str, start: float, stop: float) -> bool:
-        return bool(self._seqs(f"{_IN_RANGE} LIMIT 1 OFFSET ?", source, start, stop, rows))
+    def count(self, source: str, start: float, stop: float) -> int:
+        query = f"SELECT count(*) FROM waiting WHERE {_IN_RANGE}"
+        return int(self._database.read(query, source, start, stop)[0][0])
+
+    def newest(self, source: str) -> WaitingRow | None:
+        return next(iter(self._select("source = ? ORDER BY time DESC LIMIT 1", source)), None)
 
     def take_range(
-        self, source: str, start: float, stop: float, most: int
-    ) -> tuple[list[WaitingRow], bool]:
-        """Remove the range. Return up to `most` rows, evenly spread, and whether it held more."""
-        order = "ORDER BY time, seq LIMIT ?"
-        rows = self._select(f"{_IN_RANGE} {order}", source, start, stop, most + 1)
-        if len(rows) <= most:
+        self, source: str, start: float, stop: float, places: Sequence[int] | None
+    ) -> list[WaitingRow]:
+        """Remove the range. Return its rows, or those at these rising `places` in order of time."""
+        if places is None:
+            rows = self._select(_IN_RANGE, source, start, stop)
             self.remove(rows)
-            return rows, False
-        last_time = f"SELECT max(time) FROM waiting WHERE {_IN_RANGE}"
-        [(end,)] = self._database.read(last_time, source, start, stop)
-        sample = rows[:1]
-        while len(sample) < most:
-            # Seeking by time costs the same for a million rows as for three thousand.
-            last = sample[-1]
-            time = min(end, last.time + (end - last.time) / (most - len(sample)))
-            after = f"{_IN_RANGE} AND (time, seq) > (?, ?) {order}"
-            if not (found := self._select(after, source, time, stop, last.time, last.seq, 1)):
-                break
-            sample += found
+            return rows
+        # Only the index is walked, which takes a few hundredths of a second for a million rows.
+        step = f"""SELECT time, seq FROM waiting WHERE {_IN_RANGE} AND (time, seq) > (?, ?)
+            ORDER BY time, seq LIMIT 1 OFFSET ?"""
+        time, seq, seqs = start, 0, []
+        for before, place in pairwise([-1, *places]):
+            skipped = place - before - 1
+            [(time, seq)] = self._database.read(step, source, time, stop, time, seq, skipped)
+            seqs.append(seq)
+        rows = self._select(f"seq {_LISTED}", str(seqs))
         spend = "INSERT INTO spent VALUES (?, ?, ?, ?)"
         self._database.write(spend, source, start, stop, self.last_seq)
-        return sample, True
+        return rows
 
     def after(self, seq: int, most: int) -> list[WaitingRow]:
         return self._select("seq > ? ORDER BY seq LIMIT ?", seq, most)

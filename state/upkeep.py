@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from redpso.state.database import Database
 from redpso.state.matcher import Matcher
-from redpso.state.records import Lesson
+from redpso.state.records import Lesson, WaitingRow
 from redpso.state.shelf import SLICE, Shelf
 
 _IN_MEMORY_MAX_S = 3600
@@ -55,17 +55,22 @@ class Upkeep:
         if rows := waiting.evict(math.inf if everything or overdue else -math.inf):
             self._stored.add(rows)
 
-    def note_fault(self, lesson: Lesson) -> None:
-        """Keep the default class away from a row that was labelled as something else."""
-        retention, row = self.retention, lesson.row
-        if retention.default_class in (None, lesson.label):
+    def note_faults(self, lessons: list[Lesson]) -> None:
+        """Keep the default class away from rows that were labelled singly as something else."""
+        if self.retention.default_class is None:
             return
-        near_s = retention.default_margin_s / 10  # One mark serves the rows beside it.
-        ranges = self._matcher.ranges
-        if lesson.label not in ranges.labels_within(
-            row.source, row.time - near_s, row.time + near_s
-        ):
-            ranges.add(row.source, row.time, row.time, lesson.label)
+        near_s = self.retention.default_margin_s / 10  # One mark serves the rows beside it.
+        for lesson in lessons:
+            row, is_fault = lesson.row, not lesson.from_range and self._is_fault(lesson.label)
+            if is_fault and not self._is_near_fault(row, near_s):
+                self._matcher.ranges.add(row.source, row.time, row.time, lesson.label)
+
+    def _is_fault(self, label: str) -> bool:
+        return label.casefold() != str(self.retention.default_class).casefold()
+
+    def _is_near_fault(self, row: WaitingRow, within_s: float) -> bool:
+        span = row.source, row.time - within_s, row.time + within_s
+        return any(map(self._is_fault, self._matcher.ranges.labels_within(*span)))
 
     def step(self, other_bytes: int) -> tuple[list[Lesson], bool]:
         """Return the lessons that the default class gives, and whether more work is waiting.
@@ -105,12 +110,7 @@ class Upkeep:
             return [], False
         self._defaulted_to = due[-1].seq
         self._database.set_note("defaulted_seq", self._defaulted_to)
-        near = self._matcher.ranges.labels_within
-        clear = [
-            row
-            for row in due
-            if near(row.source, row.time - margin_s, row.time + margin_s) <= {label}
-        ]
+        clear = [row for row in due if not self._is_near_fault(row, margin_s)]
         self._stored.remove(clear)
         self._totals["labels_by_default"] += len(clear)
         lessons = [self._matcher.record(Lesson(row, label, from_range=True)) for row in clear]

@@ -47,16 +47,21 @@ class Waiting:
         """
         held = self._by_seq.values()
         recent = [row for row in held if row.source == source and start <= row.time < stop]
-        huge = self.stored.holds_over(HUGE_RANGE_ROWS, source, start, stop)
-        most = HUGE_RANGE_LESSONS if huge else RANGE_LESSONS_MAX
-        rows, thinned = self.stored.take_range(source, start, stop, most)
+        on_disk = self.stored.count(source, start, stop)
+        count = on_disk + len(recent)
+        most = HUGE_RANGE_LESSONS if count > HUGE_RANGE_ROWS else RANGE_LESSONS_MAX
+        places = [turn * (count - 1) // (most - 1) for turn in range(most * (count > most))]
+        stored_places = [at for at in places if at < on_disk] if places else None
+        rows = self.stored.take_range(source, start, stop, stored_places)
         for row in recent:
             self.release(row.seq)
-        rows = sorted(rows + recent, key=lambda row: (row.time, row.seq))
-        if len(rows) <= most:
-            return rows, thinned, []
-        sample = _spread_over_time(rows, most)
-        return sample, True, sorted({row.seq for row in recent} - {row.seq for row in sample})
+        kept = [recent[at - on_disk] for at in places if at >= on_disk] if places else recent
+        passed_over = sorted({row.seq for row in recent} - {row.seq for row in kept})
+        return sorted(rows + kept, key=lambda row: (row.time, row.seq)), bool(places), passed_over
+
+    def newest(self, source: str) -> WaitingRow | None:
+        held = (row for row in reversed(self._by_seq.values()) if row.source == source)
+        return next(held, None) or self.stored.newest(source)
 
     def evict(self, held_before: float) -> list[WaitingRow]:
         """Remove from memory the rows older than `held_before`, or the older half if it is full."""
@@ -73,16 +78,3 @@ class Waiting:
     @property
     def oldest_held_at(self) -> float | None:
         return next((row.held_at for row in self._by_seq.values()), None)
-
-
-def _spread_over_time(rows: list[WaitingRow], count: int) -> list[WaitingRow]:
-    end = rows[-1].time
-    sample = rows[:1]
-    for index, row in enumerate(rows[1:], 1):
-        wanted = count - len(sample)
-        if wanted == 0:
-            break
-        due = sample[-1].time + (end - sample[-1].time) / wanted
-        if row.time >= due or len(rows) - index <= wanted:
-            sample.append(row)
-    return sample

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from redpso.agent.errors import UserError
+from redpso.model.variants import CLASSES_MAX
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -18,7 +19,6 @@ if TYPE_CHECKING:
 
 LOADING = "Loading the kernels (the first run compiles them, which takes a while)"
 SOURCE_LENGTH_MAX = 256
-CLASSES_MAX = 128  # The most that the model learns.
 
 
 def _column(name: str, text: str) -> Any:

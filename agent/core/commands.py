@@ -93,6 +93,10 @@ class Learning(Command):
             store.totals["labels_discarded"] += discarded
             store.shelf.clear()
             store.range_queue.clear()
+        if self.discard and ledger.paused:  # They would label the rows that are still to come.
+            store.matcher.ranges.forget_after(ledger.range_at_pause)
+        if not ledger.paused:
+            ledger.range_at_pause = store.matcher.ranges.newest
         ledger.paused = self.paused
         engine.router.feed(
             events.Marked(time.time(), "learning", "paused" if self.paused else "resumed")

@@ -42,6 +42,7 @@ class Results:
     outgoing: list[Outgoing]
     learned: int = 0
     cells: int = 0
+    alarmed: bool = False  # The broker now retains something that a crash must not undo.
 
 
 def warm_up() -> None:
@@ -122,7 +123,7 @@ class Engine:
 
     def absorb_history(self) -> None:
         """Run the model on rows from a file, whose predictions are no news to anybody."""
-        self._notices += [notice for notice in self._run().notices if notice.retain]
+        self._run()
 
     def flush(self) -> Results:
         """Run the model, and word what it has to say."""
@@ -137,7 +138,8 @@ class Engine:
             outgoing = self._wording.predictions(outcome.predictions, first, arrays)
             outgoing += map(self._wording.notice, notices)
             self.store.outbox.add(outgoing)
-        return Results(outcome.predictions, outgoing, outcome.learned, outcome.cells)
+        alarmed = bool(notices) and any(notice.retain for notice in outcome.notices)
+        return Results(outcome.predictions, outgoing, outcome.learned, outcome.cells, alarmed)
 
     def commit(self, checkpoint: str | None = None, *, requested: bool = False) -> Future[bool]:
         self.intake.save_decoder()

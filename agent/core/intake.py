@@ -14,7 +14,9 @@ from redpso.agent.inputs import Message, SessionOpened
 from redpso.agent.topics import agent_topic
 from redpso.sensors.decoder import Decoder
 from redpso.sensors.records import Reading
+from redpso.sensors.states import Moment
 from redpso.sensors.topics import DEFAULT_SOURCE, overlap
+from redpso.state.database import UnavailableError
 from redpso.state.store import Store
 
 CELLS_PER_MESSAGE_MAX = 2_000_000  # Its rows are all in memory until the next commit.
@@ -47,7 +49,7 @@ class Intake:
         """Go on with `decoder`, from the state that was last saved."""
         if self._decoder_state:
             decoder.restore(self._decoder_state)
-        self.decoder = decoder
+        self.decoder, decoder.states.newest_row = decoder, self._newest_row
 
     def save_decoder(self) -> None:
         if (state := self.decoder.changes()) is not None:
@@ -61,6 +63,7 @@ class Intake:
             if ledger.filters:
                 self._totals["sessions_lost"] += 1
                 log.warning("the broker lost this agent's session, and what was queued in it")
+        self.decoder.states.connected_at = session.arrived
         self._heard_filters = ledger.filters if session.resumed else []
         ledger.filters = list(self.decoder.filters)
         self._router.feed(events.Connected(session.arrived))
@@ -116,6 +119,13 @@ class Intake:
         first = self._pipeline.next_seq
         self._router.read(readings, message.arrived)
         self.arrays.append((first, self._pipeline.next_seq))
+
+    def _newest_row(self, source: str) -> Moment | None:
+        try:
+            row = self._store.matcher.waiting.newest(source)
+        except UnavailableError:
+            return None
+        return (row.arrived, row.time) if row else None
 
     def _has_heard(self, topic: str) -> bool:
         return any(overlap(each, topic) for each in self._heard_filters)

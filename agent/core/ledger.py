@@ -18,6 +18,7 @@ class Ledger(Struct, kw_only=True, omit_defaults=True):
     clock: float = 0  # Seconds that never step, by which rows age.
     wall_time: float | None = None
     paused: bool = False
+    range_at_pause: int = 0  # The newest that was remembered then.
     pinned: tuple[ModeChoice, ModeChoice] | None = None  # The config's mode, and its override.
     filters: list[str] = []  # What the broker's session is subscribed to.
 

@@ -47,11 +47,12 @@ class Pipeline:
         self.settings = settings
         self.learner = Learner(settings.variant, settings.seed, threads=threads)
         self.window, self._history_window = _window(settings), _window(settings)
-        self.monitor = Monitor(settings.monitor, settings.seed)
+        self.monitor = _monitor(settings)
         self.next_seq = 1
         self._threads = threads
         self._classes = ClassNames([])
         self._unnamed_readings: dict[int, int] = {}
+        self._in_history = False  # Its rows say nothing about how a machine is now.
         self._outcome = Outcome()
         self._begin_run()
 
@@ -59,11 +60,16 @@ class Pipeline:
         """Return the rows that `event` makes. They get their tickets at the next flush."""
         rows: list[LabelledRow] = []
         if type(event) is events.Arrived:
+            if event.history != self._in_history:
+                self.run()
+                self._in_history = event.history
             for reading in event.readings:
                 if event.history:
                     made = self._history_window.push(reading, reading.time or event.now)
-                elif not (made := self.window.push(reading, event.now)):
-                    self.monitor.hear(reading.source, event.now)  # A gated source is not silent.
+                else:
+                    made = self.window.push(reading, event.now)
+                    if not made or self.window.needs_ticks:
+                        self.monitor.hear(reading.source, event.now)
                 name = self._name(reading) if reading.id is None else reading.id
                 for index, row in enumerate(made):
                     row_id = row.id or (f"{name}-{index}" if index else name)
@@ -75,6 +81,7 @@ class Pipeline:
                 self.monitor.hear(source, event.now)
         else:
             self.run()
+            self._in_history = False
             self._outcome.notices += self._control(event)
             if type(event) is events.Ticked and self.window.needs_ticks:
                 timed = self.window.tick(event.now)
@@ -158,7 +165,8 @@ class Pipeline:
         outcome, answers = self._outcome, self.learner.run(self._steps)
         if self._rows:
             predictions = _answer(self._rows, answers, self.learner.mode)
-            outcome.notices += self.monitor.observe(self._rows, predictions)
+            if not self._in_history:
+                outcome.notices += self.monitor.observe(self._rows, predictions)
             outcome.predictions += predictions
             if any(answers.blind):
                 outcome.blind += sum(each.reason == NO_KNOWN_FIELD for each in predictions)
@@ -193,7 +201,7 @@ class Pipeline:
     def _configure(self, settings: PipelineSettings) -> None:
         if self.starts_new_model(settings) or not self.learner.learned:
             self._replace_learner(Learner(settings.variant, settings.seed, threads=self._threads))
-        window, monitor = _window(settings), Monitor(settings.monitor, settings.seed)
+        window, monitor = _window(settings), _monitor(settings)
         window.restore(self.window.snapshot())
         monitor.restore(self.monitor.snapshot())
         self.settings, self.window, self.monitor = settings, window, monitor
@@ -216,6 +224,10 @@ class _Snapshot(msgspec.Struct):
 
 def _window(settings: PipelineSettings) -> Window:
     return Window(settings.window, settings.limits, time_zone(settings.timezone))
+
+
+def _monitor(settings: PipelineSettings) -> Monitor:
+    return Monitor(settings.monitor, settings.seed, timer=settings.window.every_s is not None)
 
 
 def _answer(rows: list[WaitingRow], answers: Answers, mode: str) -> list[Prediction]:

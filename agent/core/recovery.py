@@ -108,8 +108,8 @@ def _recall(record: Record[events.Event], store: Store, pipeline: Pipeline | Non
             next_seq = pipeline.next_seq if pipeline else record.first_seq
             for reading in event.readings:
                 if reading.id is not None:
-                    content = content_of(reading)
-                    matcher.ids.is_duplicate(reading.source, reading.id, content, next_seq)
+                    name = reading.source, reading.id, reading.channel
+                    matcher.ids.is_duplicate(*name, content_of(reading), next_seq)
         elif type(event) is events.Taught:
             for lesson in event.lessons:
                 waiting.release(matcher.record(lesson).row.seq)

@@ -35,10 +35,10 @@ class Router:
         """Predict the readings that are not duplicates."""
         is_duplicate, seq = self._matcher.ids.is_duplicate, self._pipeline.next_seq
         fresh = [
-            reading
-            for reading in readings
-            if reading.id is None
-            or not is_duplicate(reading.source, reading.id, content_of(reading), seq)
+            each
+            for each in readings
+            if each.id is None
+            or not is_duplicate(each.source, each.id, each.channel, content_of(each), seq)
         ]
         self._totals["readings"] += len(fresh)
         if len(fresh) < len(readings):
@@ -59,7 +59,6 @@ class Router:
             try:
                 if isinstance(label, IdLabel):
                     if lesson := self._matcher.label_id(label.source, label.id, label.label, stale):
-                        self._store.upkeep.note_fault(lesson)
                         lessons.append(lesson)
                 elif queue.count or self.range_work >= RANGE_WORK_PER_BATCH:
                     queue.add(astuple(label))
@@ -70,6 +69,7 @@ class Router:
                     self._parked.append(label)
                 else:
                     self._totals["labels_lost"] += 1
+        self._store.upkeep.note_faults(lessons)
         self._teach(lessons, now)
 
     def label_range(self, span: Span, now: float) -> int:
@@ -87,6 +87,8 @@ class Router:
         if rows:
             hold = self._matcher.hold
             if lessons := [lesson for row, label in rows if (lesson := hold(row, label))]:
+                if not (isinstance(event, events.Arrived) and event.history):
+                    self._store.upkeep.note_faults(lessons)
                 self._teach(lessons, event.now)
 
     def catch_up(self, now: float) -> bool:

@@ -7,6 +7,7 @@ from typing import Any
 from redpso.agent.monitoring.alarms import Alarms
 from redpso.agent.monitoring.scoreboard import Scoreboard
 from redpso.agent.monitoring.wording import listed
+from redpso.sensors.values import class_key
 
 JUDGED_LABELS_MIN = 1_000
 BEHIND_MIN = 0.05
@@ -35,11 +36,10 @@ def about_alarms(alarms: Alarms, labels: list[str]) -> Iterator[str]:
             f"the rows of {listed(old)} keep being over an hour old on arrival, so they raise "
             "no alarm; check the clocks and `timezone`"
         )
-    by_folded = {label.casefold(): label for label in labels if label not in alarms.classes}
-    for chosen in alarms.classes:
-        if chosen in labels:
-            continue
-        for near in get_close_matches(chosen.casefold(), by_folded, n=1, cutoff=0.85):
-            yield f"monitor.alarms.classes has {chosen!r}, but labels say {by_folded[near]!r}"
+    learned = {class_key(label): label for label in labels}
+    others = [key for key in learned if key not in alarms.classes]
+    for key, chosen in alarms.classes.items():
+        for near in get_close_matches(key, others, n=1, cutoff=0.85) if key not in learned else ():
+            yield f"monitor.alarms.classes has {chosen!r}, but labels say {learned[near]!r}"
     if alarms.unwatched:
         yield f"{alarms.unwatched:,} rows came from more sources than alarms can watch"

@@ -9,6 +9,7 @@ from redpso.agent.monitoring.records import SOURCES_MAX, Count, Seconds, iso
 from redpso.agent.monitoring.settings import AlarmSettings
 from redpso.agent.monitoring.silence import BEAT_MIN_S, Rhythm
 from redpso.agent.outputs import Notice, Prediction
+from redpso.sensors.values import class_key
 from redpso.state.records import WaitingRow
 
 OLD_AFTER_S = 3_600
@@ -74,11 +75,14 @@ def is_old(row: WaitingRow) -> bool:
 
 
 class Alarms:
-    def __init__(self, settings: AlarmSettings, *, announce: bool) -> None:
-        """With `announce`, a new source's alarm is published as off."""
+    def __init__(self, settings: AlarmSettings, *, announce: bool, timer: bool) -> None:
+        """With `announce`, a new source's alarm is published as off.
+
+        With a `timer`, rows go on coming from held values, so only readings are signs of life.
+        """
         self._settings = settings
-        self._announce = announce
-        self.classes = list(dict.fromkeys(map(str, settings.classes)))
+        self._announce, self._timer = announce, timer
+        self.classes = {class_key(str(name)): str(name) for name in settings.classes}
         self.watches: dict[str, Watch] = {}
         self.unwatched = 0  # Rows of sources beyond SOURCES_MAX.
 
@@ -97,17 +101,19 @@ class Alarms:
                 watch.settling_rows = SETTLING_ROWS if novel else 0
             else:
                 watch.lag_s = 0.0
-                if abs(now - watch.rhythm.beat) >= BEAT_MIN_S:
+                if abs(now - watch.rhythm.beat) >= BEAT_MIN_S and not self._timer:
                     watch.rhythm.add_beat(now)
                 if not self._weigh_row(watch, row.time, predictions[at]):
                     continue
-            watch.silent = False
+            watch.silent = watch.silent and self._timer
             changes += self._publish(row.source, watch, now)
         return changes
 
     def hear(self, source: str, now: float) -> None:
         if watch := self.watches.get(source) or self._add(source):
             watch.heard_without_row = now
+            if self._timer and abs(now - watch.rhythm.beat) >= BEAT_MIN_S:
+                watch.rhythm.add_beat(now)
 
     def _add(self, source: str) -> Watch | None:
         if len(self.watches) >= SOURCES_MAX:
@@ -117,9 +123,8 @@ class Alarms:
     def _weigh_row(self, watch: Watch, time: float, prediction: Prediction) -> bool:
         """Let a live row speak for or against each cause. Return whether anything may change."""
         settings, by_class, by_novelty = self._settings, watch.by_class, watch.by_novelty
-        chances, chance = prediction.probabilities, 0.0
-        for label in self.classes:
-            chance += chances.get(label, 0.0)
+        chances = self._alarming(prediction.probabilities) if self.classes else None
+        chance = sum(chances.values()) if chances else 0.0
         novelty = prediction.novelty if settings.novelty else 0.0
         if by_class.on:
             class_turns = chance <= settings.off_probability
@@ -130,17 +135,21 @@ class Alarms:
         else:
             novelty_turns = novelty >= settings.on_novelty and watch.settling_rows <= 1
         unsettled = by_class.rows or by_novelty.rows or watch.settling_rows or watch.silent
-        if watch.live and not (class_turns or novelty_turns or unsettled):
+        is_known = watch.live and not (self._announce and watch.since is None)
+        if is_known and not (class_turns or novelty_turns or unsettled):
             return False
         watch.live, watch.settling_rows = True, max(0, watch.settling_rows - 1)
-        if class_turns and not by_class.on:
-            watch.label = max(filter(chances.get, self.classes), key=chances.__getitem__)
+        if class_turns and chances and not by_class.on:
+            watch.label = max(chances, key=chances.__getitem__)
         if novelty_turns and not by_novelty.on:
             watch.fields = prediction.novel_fields or []
         if prediction.label is not None:
             self._weigh(by_class, class_turns, time)
         self._weigh(by_novelty, novelty_turns, time)
         return True
+
+    def _alarming(self, chances: dict[str, float]) -> dict[str, float]:
+        return {name: share for name, share in chances.items() if class_key(name) in self.classes}
 
     def _weigh(self, latch: Latch, for_change: bool, time: float) -> None:
         if not for_change:
@@ -180,11 +189,11 @@ class Alarms:
         if not (self._settings.silence and watch.live):
             return math.inf
         limit_s = self._settings.silent_after_s or watch.rhythm.limit_s()
-        return max(watch.heard, watch.heard_without_row) + limit_s
+        return max(0 if self._timer else watch.heard, watch.heard_without_row) + limit_s
 
     def _is_due(self, watch: Watch, now: float) -> bool:
         if watch.silent:
-            return watch.heard_without_row > watch.heard or not self._settings.silence
+            return watch.heard_without_row > 0 or not self._settings.silence
         if now >= self._silent_at(watch) or now < watch.heard - CLOCK_STEP_S:
             return True
         if not (watch.by_class.rows or watch.by_novelty.rows):
@@ -236,7 +245,7 @@ def _flip(latch: Latch) -> None:
 
 def _wait_anew(watch: Watch, now: float) -> None:
     watch.heard = watch.rhythm.beat = now
-    watch.heard_without_row = 0.0
+    watch.heard_without_row = 0.0 if watch.silent else now
 
 
 def _notice(source: str, watch: Watch) -> Notice:

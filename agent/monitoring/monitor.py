@@ -54,10 +54,10 @@ class Monitor:
     not depend on where batches were cut.
     """
 
-    def __init__(self, settings: MonitorSettings, seed: int) -> None:
+    def __init__(self, settings: MonitorSettings, seed: int, *, timer: bool = False) -> None:
         self._settings = settings
         self._novelty = _novelty(settings)
-        self._alarms = Alarms(settings.alarms, announce=settings.homeassistant.enabled)
+        self._alarms = Alarms(settings.alarms, announce=settings.homeassistant.enabled, timer=timer)
         self._budget = Budget(settings.ask.budget, seed)
         self._asked = 0
         self._scoreboard = Scoreboard()
@@ -78,7 +78,7 @@ class Monitor:
         return notices
 
     def hear(self, source: str, now: float) -> None:
-        """Note a reading that gave no row, such as a stopped pump's: its sensor is not silent."""
+        """Note a reading with no row of its own, such as a stopped pump's: it is not silent."""
         self._alarms.hear(source, now)
 
     def _input_drifts(

@@ -61,7 +61,10 @@ class History:
         columns = [column.name for column in table.features if column.name not in ids]
         owners = {name: _owner(name, inputs) for name in columns}
         self._pickers = [
-            (FieldPicker(each, Profile(), config.labels.field, config.limits, Notes()), own)
+            (
+                FieldPicker(each, Profile(), config.labels.field, config.limits, Notes()),
+                {name: _as_sent(name, each) for name in own},
+            )
             for each in inputs
             if (own := [name for name in columns if owners[name] is each])
         ]
@@ -92,7 +95,7 @@ class History:
         fields: Fields = {}
         try:
             for picker, names in self._pickers:
-                own = row if len(names) == len(row) else {name: row[name] for name in names}
+                own = {sent: row[name] for name, sent in names.items()}
                 fields |= picker.pick(own, "", Decoded(), 0.0)
         except ValueError as error:
             raise UserError(f"a row of the file is too much for the config: {error}") from None
@@ -106,3 +109,9 @@ def _owner(column: str, inputs: tuple[InputSettings, ...]) -> InputSettings:
         if column == each.name or matcher(named)(column):
             return each
     return next((each for each in inputs if not each.fields), inputs[0])
+
+
+def _as_sent(column: str, settings: InputSettings) -> str:
+    """A column may already have the name that the input gives to a field."""
+    olds = (old for old, new in settings.rename.items() if new == column)
+    return column if column in settings.rename else next(olds, column)

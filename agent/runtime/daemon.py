@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 
 from redpso.agent.agent import Agent
-from redpso.agent.config import load_config
+from redpso.agent.config import Config, load_config
 from redpso.agent.errors import UserError
 from redpso.agent.runtime.systemd import LineFormatter, notify, watchdog_s
 from redpso.agent.text import printable
@@ -21,9 +21,7 @@ log = logging.getLogger("redpso")
 
 
 def run(config_path: Path) -> None:
-    config = load_config(config_path)
-    if config.mqtt is None or not config.inputs:
-        raise UserError(f"{config_path} needs an [mqtt] table and [[inputs]]; try `redpso init`")
+    config = _load(config_path)
     handler = logging.StreamHandler()
     handler.setFormatter(LineFormatter())
     log.addHandler(handler)
@@ -34,6 +32,13 @@ def run(config_path: Path) -> None:
     runtime_dir = os.environ.get("RUNTIME_DIRECTORY", "").split(":")[0]
     agent = Agent(config, socket_dir=Path(runtime_dir) if runtime_dir else None)
     asyncio.run(_serve(agent, config_path))
+
+
+def _load(path: Path) -> Config:
+    config = load_config(path)
+    if config.mqtt is None or not config.inputs:
+        raise UserError(f"{path} needs an [mqtt] table and [[inputs]]; try `redpso init`")
+    return config
 
 
 def _spare_memory() -> None:
@@ -97,7 +102,7 @@ async def _obey(signals: asyncio.Queue[int], agent: Agent, config_path: Path) ->
     while await signals.get() == signal.SIGHUP:
         notify("RELOADING=1")
         try:
-            await agent.reload(load_config(config_path))
+            await agent.reload(_load(config_path))
         except UserError as error:
             log.error("the old config stays in force: %s", error)
         else:

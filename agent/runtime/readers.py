@@ -16,7 +16,7 @@ class Readers:
         self.have_room.set()
         self._early: deque[Prediction] | None = deque(maxlen=_KEPT_FOR_FIRST_READER)
         self._queues: dict[asyncio.Event, deque[Prediction]] = {}
-        self._closed = False
+        self.closed = False
 
     def deliver(self, predictions: list[Prediction]) -> None:
         if self._early is not None:
@@ -28,18 +28,18 @@ class Readers:
                 self.have_room.clear()
 
     def close(self) -> None:
-        self._closed = True
+        self.closed = True
         self.deliver([])
 
     async def read(self) -> AsyncGenerator[Prediction, None]:
         news, queue = asyncio.Event(), deque(self._early or ())
         self._queues[news], self._early = queue, None
         try:
-            while queue or not self._closed:
+            while queue or not self.closed:
                 while queue:
                     yield queue.popleft()
                 self._make_room()
-                if not self._closed:
+                if not self.closed:
                     news.clear()
                     await news.wait()
         finally:

@@ -159,7 +159,7 @@ class Runner:
         rows = len(results.predictions) + results.learned
         self._uncommitted_cells += results.cells + CELLS_PER_ROW * rows
         bulky = self.engine.recorder.packed_bytes >= BYTES_PER_COMMIT_MAX
-        if bulky or self._uncommitted_cells >= CELLS_PER_COMMIT_MAX:
+        if bulky or results.alarmed or self._uncommitted_cells >= CELLS_PER_COMMIT_MAX:
             self._commit_due.set()
 
     async def _commit_loop(self) -> None:

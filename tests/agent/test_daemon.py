@@ -263,10 +263,11 @@ def test_it_is_a_good_systemd_citizen(broker, peer, daemon, tmp_path):
         assert (runtime / "control.sock").is_socket()
 
         good = daemon.config.read_text()
-        daemon.config.write_text(good + "nonsense = 1\n")
-        daemon.process.send_signal(signal.SIGHUP)
-        told("READY=1")
-        assert "old config stays" in daemon.log.read_text()
+        for bad in (good + "nonsense = 1\n", good.replace(INPUTS, "")):
+            daemon.config.write_text(bad)
+            daemon.process.send_signal(signal.SIGHUP)
+            told("READY=1")
+        assert daemon.log.read_text().count("old config stays") == 2
         peer.send(DATA, {"id": 1, "a": 1})
         daemon.wait_for(lambda status: status["predictions"] == 1)
 

@@ -62,6 +62,25 @@ def test_an_error_in_the_host_loses_nothing(tmp_path):
     assert asyncio.run(host())["labels_learned"] == 1
 
 
+def test_a_host_that_is_cancelled_as_it_leaves_loses_nothing(tmp_path):
+    agent = Agent(plant.config(tmp_path))
+
+    async def work():
+        async with agent:
+            await agent.feed(DATA, {"id": 1, "a": 1})
+            asyncio.get_running_loop().call_soon(asyncio.current_task().cancel)
+
+    async def host():
+        early_reader = asyncio.ensure_future(anext(agent.predictions()))
+        await asyncio.sleep(0)
+        with pytest.raises(asyncio.CancelledError):
+            await asyncio.create_task(work())
+        async with agent:
+            return (await early_reader).id, (await agent.status())["readings"]
+
+    assert asyncio.run(host()) == ("1", 1)
+
+
 def test_a_slow_reader_misses_no_prediction(peer, daemon, monkeypatch):
     monkeypatch.setattr(readers, "UNREAD_MAX", 10)
 

@@ -13,6 +13,7 @@ from redpso.agent.core import router
 from redpso.agent.core.commands import execute
 from redpso.agent.core.engine import open_engine
 from redpso.agent.core.status import engine_status
+from redpso.agent.inputs import SessionOpened
 from redpso.state import waiting
 
 DAY_S = 86_400
@@ -208,12 +209,16 @@ def test_at_the_size_limit_old_rows_are_thinned_evenly_per_source(tmp_path):
     assert min(row.time for row in rows) < plant.START + 100
 
 
-def test_the_default_class_keeps_away_from_faults(tmp_path, pass_time):
+@pytest.mark.parametrize("early", [False, True])
+def test_the_default_class_keeps_away_from_faults(tmp_path, pass_time, early):
     rule = {"default_class": "healthy", "default_after_days": 2, "default_margin_s": 50}
+    readings = DATA, [reading for reading, _ in plant.rows(1_000)]
+    label = LABEL, {"id": "r0-700", "label": "leak"}
     with open_engine(plant.config(tmp_path, labels=rule), publishes=False) as engine:
-        send(engine, DATA, [reading for reading, _ in plant.rows(1_000)])
+        for message in (label, readings) if early else (readings, label):
+            send(engine, *message)
         send(engine, LABEL, {"from": plant.START + 100, "to": plant.START + 200, "label": "worn"})
-        send(engine, LABEL, {"id": "r0-700", "label": "leak"})
+        send(engine, LABEL, {"from": plant.START, "to": plant.START + 5, "label": "Healthy"})
         pass_time(DAY_S)
         settle(engine)
         assert counted(engine, "labels_by_default") == [0]
@@ -304,3 +309,48 @@ def test_case_makes_no_new_class_and_labels_of_too_many_classes_are_counted(tmp_
     assert status["model"]["classes"][:4] == ["worn", "a", "A", "class 0"]
     assert (status["labels_learned"], status["model"]["learned"]) == (130, 130)
     assert status["dropped"] == 5 and "more classes" in status["warnings"][0]
+
+
+def test_a_range_with_a_long_stop_in_it_still_gives_a_whole_sample(engine):
+    times = [*range(3_000), *range(2 * DAY_S, 2 * DAY_S + 30)]
+    send(engine, DATA, [{"time": plant.START + time, "a": time % 7} for time in times])
+    engine.commit("to disk")
+    send(engine, LABEL, {"from": plant.START, "to": plant.START + 3 * DAY_S, "label": "worn"})
+    assert counted(engine, "labels_learned", "ranges_thinned") == [2_000, 1]
+
+
+def test_states_without_times_label_a_backlog_by_their_order(tmp_path):
+    settings = plant.config(tmp_path, labels={"state_topic": "pumps/{source}/state"})
+    state, now = "pumps/p1/state", plant.START + 3_600
+    with open_engine(settings, publishes=False) as engine:
+        send(engine, state, "idle", arrived=plant.START)
+    queued = [SessionOpened(now, resumed=True)]
+    for at, name in enumerate(["idle", "busy", "idle", "busy"]):
+        rows = [{"time": plant.START + 100 * at + n + 1, "a": at % 2} for n in range(10 + at)]
+        for topic, payload in ((state, name), (DATA, rows)):
+            queued.append(plant.message(topic, payload, now + len(queued) / 1e3))
+    with open_engine(settings, publishes=False) as engine:
+        engine.handle(queued)
+        taught = engine.store.matcher.ranges.label_at
+        labels = [taught("p1", plant.START + 100 * at + 5) for at in range(4)]
+        assert labels == ["idle", "busy", "idle", None]
+        assert counted(engine, "labels_learned") == [33]
+
+
+def test_a_reading_that_only_joins_a_row_does_not_take_its_id(tmp_path):
+    inputs = [{"topic": f"pumps/{{source}}/{name}", "id": "id"} for name in ("data", "current")]
+    settings = plant.config(tmp_path, inputs=inputs, window={"trigger": ["a"]})
+    with open_engine(settings, publishes=False) as engine:
+        send(engine, DATA, {"id": 5, "a": 1})
+        send(engine, "pumps/p1/current", {"id": 5, "amps": 2})
+        send(engine, LABEL, {"id": 5, "label": "ok"})
+        assert counted(engine, "predictions", "labels_learned") == [1, 1]
+
+
+def test_a_discarded_range_labels_no_later_row(engine):
+    send(engine, LABEL, {"from": plant.START, "to": plant.START + 10, "label": "right"})
+    execute(engine, {"command": "learning", "paused": True})
+    send(engine, LABEL, {"from": plant.START + 10, "to": plant.START + 50, "label": "wrong"})
+    execute(engine, {"command": "learning", "paused": False, "discard": True})
+    send(engine, DATA, [reading for reading, _ in plant.rows(50)])
+    assert engine.pipeline.learner.classes == ["right"]

@@ -80,3 +80,11 @@ def test_renaming_makes_a_class_of_no_answer(tmp_path):
 def test_a_file_that_teaches_nothing_is_a_mistake(config, tmp_path):
     with pytest.raises(UserError, match=r"window\.gate"):
         invoke("train", write_csv(tmp_path / "f.csv", ["x", "price"], [[1, 2]]), "-c", config)
+
+
+def test_a_column_may_have_the_name_that_an_input_gives_it(tmp_path):
+    toml = '[[inputs]]\ntopic = "t"\nfields = ["apower"]\nrename = { apower = "power" }'
+    (tmp_path / "redpso.toml").write_text(toml)
+    (tmp_path / "f.csv").write_text("power,label\n" + "1.5,on\n0.5,off\n" * 20)
+    result = as_json("train", tmp_path / "f.csv", "--config", tmp_path / "redpso.toml")
+    assert result["fields"] == ["power"]

@@ -60,10 +60,10 @@ def test_a_label_sensor_that_sticks_is_warned_of():
 
 
 def test_a_misspelt_alarm_class_is_warned_of():
-    monitor = monitor_with(alarms={"classes": ["Bearing", "leak"]})
+    monitor = monitor_with(alarms={"classes": ["Bearings", "leak"]})
     score(monitor, [("bearing", "ok"), ("ok", "ok")])
     (warning,) = monitor.status()["warnings"]
-    assert "'Bearing', but labels say 'bearing'" in warning
+    assert "'Bearings', but labels say 'bearing'" in warning
 
 
 def test_asks_name_their_rows_and_leave_out_history():
