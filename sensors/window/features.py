@@ -5,11 +5,14 @@ from datetime import datetime, tzinfo
 from msgspec import Struct
 
 from redpso.sensors.names import matcher
-from redpso.sensors.records import Fields
+from redpso.sensors.records import Fields, Row
 from redpso.sensors.settings import FeatureSettings, LimitSettings, WindowSettings
 from redpso.sensors.values import LARGEST
+from redpso.sensors.window.pace import is_believable
 from redpso.sensors.window.series import Series, Statistic
-from redpso.sensors.window.state import Change, Source, State
+from redpso.sensors.window.state import Change, Pace, Source, State
+
+_PER_SECOND = (Series.slope, Series.rate)
 
 
 class _Span(Struct):
@@ -47,10 +50,11 @@ class Features:
         self._state = state
         self._plans: dict[str, _Plan] = {}
 
-    def add(self, fields: Fields, name: str, source: Source, time: float) -> Fields:
-        """Return `fields` with their features. A field that is missing has none in this row."""
+    def add(self, plain: Row, source: Source, by_arrival: bool) -> Fields:
+        """Return the row's fields with their features. A field that is missing has none."""
+        fields, time = plain.fields, plain.time
         row = dict(fields)
-        series = self.series.setdefault(name, {})
+        series = self.series.setdefault(plain.source, {})
         for field, value in fields.items():
             if value is None:
                 continue
@@ -69,7 +73,7 @@ class Features:
                 row[plan.since_change] = time - change.time
             if not isinstance(value, str):
                 for key, span in plan.spans.items():
-                    self._slide(series, key, span, time, value, row)
+                    self._slide(series, key, span, time, by_arrival, value, row)
         if self._calendar and any(value is not None for value in fields.values()):
             local = datetime.fromtimestamp(time, self._zone)
             if "hour" in self._calendar:
@@ -89,6 +93,7 @@ class Features:
         key: str,
         span: _Span,
         time: float,
+        by_arrival: bool,
         value: float,
         row: Fields,
     ) -> None:
@@ -98,8 +103,9 @@ class Features:
         last = series.last_position
         position = max(time, last) if span.by_time else last + 1
         self._state.window_overflows += series.push(position, value, span.length, self._most_rows)
+        is_rushed = span.by_time and _is_rushed(series, span.length, by_arrival)
         for feature, statistic in span.statistics.items():
-            result = statistic(series)
+            result = None if is_rushed and statistic in _PER_SECOND else statistic(series)
             row[feature] = result if result is not None and -LARGEST < result < LARGEST else None
         if span.bands:
             from redpso.sensors.spectrum import band_energies, octaves  # Needs numpy.
@@ -114,6 +120,17 @@ class Features:
             if matches(field):
                 _extend(plan, field, entry)
         return plan
+
+
+def _is_rushed(series: Series, span_s: float, by_arrival: bool) -> bool:
+    now = series.last_position
+    if by_arrival:
+        series.pace = series.pace or Pace(now)
+        series.pace.arrived = now
+    pace = series.pace
+    if pace is None or now - pace.arrived >= span_s:
+        return False
+    return not is_believable(series, pace, span_s)
 
 
 def _extend(plan: _Plan, field: str, entry: FeatureSettings) -> None:

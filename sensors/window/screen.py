@@ -11,12 +11,12 @@ from redpso.sensors.names import matcher, suggests_counter, suggests_measurement
 from redpso.sensors.records import Fields
 from redpso.sensors.settings import LimitSettings, WindowSettings
 from redpso.sensors.values import LARGEST
+from redpso.sensors.window.pace import is_steady
 from redpso.sensors.window.state import Kind, Source, State, Texts, Trend
 
 _COUNTER_RISES = 200  # This many rises without a fall make a counter.
 _QUICK_RISES = 20
 _MEASUREMENT_FALLS = 3  # This many falls, each after few rises, make a measurement.
-_PACED_GAP_S = 0.5
 _UNIQUE_TEXTS = 100  # This many texts without a repeat make an identifier.
 _STRAY_TEXTS = 8  # A measurement may have this many words for its errors.
 
@@ -48,7 +48,8 @@ class Screen:
                 if kinds[name] in ("counter", "declared"):
                     del screened[name]
                     screened[f"{name}.rise"] = rise
-                    if time is not None or elapsed_s:
+                    trend = source.trends.get(name)
+                    if time is not None or (trend and trend.was_steady):
                         screened[f"{name}.rate"] = _rate(rise, elapsed_s)
         return screened
 
@@ -106,7 +107,7 @@ class Screen:
             return None, None
         before, rise = trend.value, value - trend.value
         if time is None:
-            elapsed_s = _usual_gap_s(trend, source.arrived)
+            elapsed_s = _steady_gap_s(trend, source.arrived)
         else:
             elapsed_s = None if trend.time is None else time - trend.time
         trend.value, trend.time, trend.arrived = value, time, source.arrived
@@ -132,13 +133,12 @@ class Screen:
         return None, None
 
 
-def _usual_gap_s(trend: Trend, now: float) -> float | None:
-    """Time readings by their arrival, but believe neither one long gap nor a backlog's rush."""
-    gap_s = min(now - trend.arrived, trend.last_gap_s)
-    trend.last_gap_s = now - trend.arrived
-    if gap_s >= _PACED_GAP_S:
-        trend.usual_gap_s = gap_s
-    return trend.usual_gap_s
+def _steady_gap_s(trend: Trend, now: float) -> float | None:
+    last_gap_s, trend.last_gap_s = trend.last_gap_s, now - trend.arrived
+    if not is_steady(trend.last_gap_s, last_gap_s):
+        return None
+    trend.was_steady = True
+    return trend.last_gap_s
 
 
 def _rate(rise: float | None, elapsed_s: float | None) -> float | None:

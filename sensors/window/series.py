@@ -8,7 +8,7 @@ from collections.abc import Callable
 from itertools import pairwise
 
 from redpso.sensors.values import LARGEST
-from redpso.sensors.window.state import SavedSeries
+from redpso.sensors.window.state import Pace, SavedSeries
 
 
 class Series:
@@ -19,9 +19,10 @@ class Series:
     the values have moved far from the origin.
     """
 
-    __slots__ = ("_first", "_highs", "_lows", "_origin", "_positions", "_sums", "_values")
+    __slots__ = ("_first", "_highs", "_lows", "_origin", "_positions", "_sums", "_values", "pace")
 
     def __init__(self) -> None:
+        self.pace: Pace | None = None
         self._positions = array("d")
         self._values = array("d")
         self._first = 0  # Those before it have left.
@@ -36,6 +37,13 @@ class Series:
     @property
     def last_position(self) -> float:
         return self._positions[-1] if self._positions else 0.0
+
+    def extent(self) -> float:
+        return self._positions[-1] - self._positions[self._first]
+
+    def centre(self) -> float:
+        """Return how far the mean position lies beyond the first."""
+        return self._origin[0] - self._positions[self._first] + self._sums[4] / len(self)
 
     def values(self) -> "array[float]":
         return self._values[self._first :]
@@ -105,20 +113,22 @@ class Series:
         """Return the slope of the least-squares line."""
         y, _, _, _, x, xx, xy = self._sums
         spread = len(self) * xx - x * x
-        if spread <= 0 or self._positions[-1] == self._positions[self._first]:
+        if spread <= 0 or not self.extent():
             return None
         return (len(self) * xy - x * y) / spread
 
     def rate(self) -> float | None:
         """Return the slope from the first value to the last."""
-        run = self._positions[-1] - self._positions[self._first]
+        run = self.extent()
         return (self._values[-1] - self._values[self._first]) / run if run else None
 
     def save(self) -> SavedSeries:
         layout = f"<{len(self)}d"
         positions = struct.pack(layout, *self._positions[self._first :])
         values = struct.pack(layout, *self.values())
-        return SavedSeries(positions, values, self._origin, list(self._sums), self._first)
+        return SavedSeries(
+            positions, values, self._origin, list(self._sums), self._first, self.pace
+        )
 
     @classmethod
     def load(cls, saved: SavedSeries) -> "Series":
@@ -134,6 +144,7 @@ class Series:
         series._positions = array("d", [0.0] * saved.left + list(positions))
         series._values = array("d", [0.0] * saved.left + list(values))
         series._first, series._origin, series._sums = saved.left, saved.origin, list(saved.sums)
+        series.pace = saved.pace
         return series
 
     def _add(self, position: float, value: float, sign: float) -> float:

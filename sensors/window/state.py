@@ -18,8 +18,8 @@ class Trend(Struct, gc=False):
     value: Number
     time: Time | None
     arrived: Time
-    last_gap_s: Time = 0.0  # These two are between arrivals, for readings without a time.
-    usual_gap_s: Time | None = None
+    last_gap_s: Time = 0.0  # These two are of arrivals, for readings without a time.
+    was_steady: bool = False
     rises: Count = 0  # Since it last fell.
     quick_falls: Count = 0  # In a row, each after few rises.
 
@@ -43,6 +43,14 @@ class Change(Struct, gc=False):
     time: Time
 
 
+class Pace(Struct, gc=False):
+    """How fast a window by time fills, if some of its times are those of arrival."""
+
+    arrived: Time  # The last such time.
+    usual_gap_s: Time | None = None
+    rush_began: Time | None = None
+
+
 class SavedSeries(Struct):
     positions: bytes  # Little-endian doubles, as are the values.
     values: bytes
@@ -51,6 +59,7 @@ class SavedSeries(Struct):
         list[Annotated[float, Meta(ge=-1e250, le=1e250)]], Meta(min_length=7, max_length=7)
     ]
     left: Count
+    pace: Pace | None
 
 
 class Source(Struct, omit_defaults=True):

@@ -86,7 +86,8 @@ class Window:
             fields = self._join.current(source, time, now)
         elif not is_news:
             return []
-        return self._finish(Row(reading.source, reading.id, time, fields, reading.label), source)
+        row = Row(reading.source, reading.id, time, fields, reading.label)
+        return self._finish(row, source, by_arrival=reading.time is None)
 
     def source_meant_by(self, name: str) -> str:
         """A label that names no source is for the only one, even if a device has named that."""
@@ -207,14 +208,14 @@ class Window:
         fields = self._join.current(source, time, now)
         label, source.label = source.label, None
         row = Row(name, f"t{time:.0f}", float(time), fields, label)
-        return self._finish(row, source) if fields else []
+        return self._finish(row, source, by_arrival=False) if fields else []
 
-    def _finish(self, row: Row, source: Source) -> list[Row]:
+    def _finish(self, row: Row, source: Source, *, by_arrival: bool) -> list[Row]:
         if self._gate and not self._gate.holds(row.fields):
             self._state.gated += 1
             return []
         if self._has_features:
-            row.fields = self._features.add(row.fields, row.source, source, row.time)
+            row.fields = self._features.add(row, source, by_arrival)
         return [row]
 
     def _warnings(self) -> list[str]:

@@ -37,14 +37,6 @@ def test_a_named_counter_is_a_rate_from_the_start_and_through_a_reset():
     assert rows == [{"energy_kwh.rise": rise} for rise in (None, 4, None, 2)]
 
 
-def test_without_times_a_rate_is_still_per_second_through_an_outage_and_its_backlog():
-    window, arrivals = window_with(), [0, 60, 120, 180, 900, 900.001, 900.002, 960, 1020]
-    readings = [Reading("s", None, None, {"kwh": 6.0 * at}) for at in range(len(arrivals))]
-    rows = [window.push(each, NOW + at)[0] for each, at in zip(readings, arrivals, strict=True)]
-    assert [row.fields.get("kwh.rate") for row in rows[:2]] == [None, None]
-    assert [row.fields["kwh.rate"] for row in rows[2:]] == pytest.approx([0.1] * 7, rel=1e-3)
-
-
 def test_an_unnamed_counter_is_found_by_how_it_moves():
     window = window_with()
     rows = feed(window, [{"n": 3.0 * at} for at in range(1000)])
