@@ -50,9 +50,12 @@ class Features:
         self._state = state
         self._plans: dict[str, _Plan] = {}
 
-    def add(self, plain: Row, source: Source, by_arrival: bool) -> Fields:
-        """Return the row's fields with their features. A field that is missing has none."""
-        fields, time = plain.fields, plain.time
+    def add(self, plain: Row, source: Source, time: float, by_arrival: bool) -> Fields:
+        """Return the row's fields with their features. A field that is missing has none.
+
+        `time` places the row in its windows. It is the row's own, less its clock's known error.
+        """
+        fields = plain.fields
         row = dict(fields)
         series = self.series.setdefault(plain.source, {})
         for field, value in fields.items():
@@ -75,7 +78,7 @@ class Features:
                 for key, span in plan.spans.items():
                     self._slide(series, key, span, time, by_arrival, value, row)
         if self._calendar and any(value is not None for value in fields.values()):
-            local = datetime.fromtimestamp(time, self._zone)
+            local = datetime.fromtimestamp(plain.time, self._zone)
             if "hour" in self._calendar:
                 row["hour"] = local.hour + local.minute / 60
             if "weekday" in self._calendar:

@@ -32,10 +32,18 @@ class Texts(Struct):
 
 
 class Held(Struct, gc=False):
-    value: Number | str
+    value: Number | str | None
     time: Time | None  # The device's own.
-    arrived: Time
+    moment: Time  # By our clock.
     channel: str
+
+
+class Clock(Struct, gc=False):
+    """The clock behind one topic. Offsets are its time minus ours."""
+
+    error_s: Time = 0.0  # The last offset that lasted.
+    seen_offset_s: Time = 0.0
+    seen_since: Time = 0.0
 
 
 class Change(Struct, gc=False):
@@ -69,7 +77,10 @@ class Source(Struct, omit_defaults=True):
     last_id: str | None = None
     trends: dict[str, Trend] = {}
     held: dict[str, Held] = {}
-    clock_offset_s: Time = 0.0  # The device's time minus ours.
+    clocks: dict[str, Clock] = {}  # By channel, once it has been far from ours.
+    silence: tuple[Time, Time] = (0.0, 0.0)  # The start and end of the last long one.
+    driven_to: Time = 0.0  # The newest moment that a reading has taken the timer to,
+    lag_s: Time = 0.0  # and how long before its arrival that was.
     last_beat: Time | None = None  # The time of the last timer row.
     label: str | None = None  # For the next timer row.
     lags: dict[str, list[Number | str]] = {}

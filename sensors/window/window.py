@@ -1,6 +1,5 @@
 """Readings become rows: screen, join, gate, then features."""
 
-import math
 from datetime import UTC, tzinfo
 from typing import Any
 
@@ -8,21 +7,21 @@ import msgspec
 
 from redpso.sensors.conditions import Condition
 from redpso.sensors.names import matcher
-from redpso.sensors.records import Fields, Reading, Row
+from redpso.sensors.records import Reading, Row
 from redpso.sensors.settings import LimitSettings, WindowSettings
 from redpso.sensors.topics import DEFAULT_SOURCE
+from redpso.sensors.window.clocks import FAR_S, moment_of
 from redpso.sensors.window.features import Features
 from redpso.sensors.window.join import Join
 from redpso.sensors.window.screen import Screen
 from redpso.sensors.window.series import Series
 from redpso.sensors.window.state import COUNTER_ENDS, Snapshot, Source, State
+from redpso.sensors.window.timer import Timer
 
 # At the cap, a source with fewer readings than this makes room once it has been silent for a day.
 _ESTABLISHED_READINGS = 10
 _PASSER_BY_S = 86_400.0
 _SWEEP_EVERY = 100  # Refused readings.
-_HISTORY_S = 3600.0  # After a reading this old, only further readings drive the timer.
-_CLOCK_STEP_S = 600.0  # A clock that goes back by less is jitter.
 
 
 class Window:
@@ -36,6 +35,7 @@ class Window:
         self._limits = limits
         self._zone = timezone
         self._joins = bool(window.join or window.every_s or window.trigger)
+        self._timer = Timer(window.every_s) if window.every_s else None
         self._triggers = matcher(window.trigger) if window.trigger else None
         self._gate = Condition(window.gate) if window.gate else None
         self._has_features = bool(window.features or window.calendar)
@@ -53,7 +53,7 @@ class Window:
             return []
         time = reading.time
         source.readings += 1
-        source.arrived = now
+        arrived_before, source.arrived = source.arrived, now
         if not reading.retained:
             is_news = True
             source.last_id = reading.id
@@ -77,17 +77,22 @@ class Window:
             time = now
         if self._passes_through:
             return [Row(reading.source, reading.id, time, fields, reading.label)] if is_news else []
-        if self.needs_ticks:
-            return self._push_timed(reading, fields, source, is_news, now)
+        moment = time
         if self._joins:
-            self._join.hold(fields, reading, source, now)
-            if not is_news or (self._triggers and not any(map(self._triggers, fields))):
-                return []
-            fields = self._join.current(source, time, now)
-        elif not is_news:
-            return []
+            if now - arrived_before > FAR_S:
+                source.silence = (arrived_before, now)
+            moment = moment_of(reading, source, now)
+            rows = []
+            if self._timer and is_news:  # Before the reading is held, as it follows the beat.
+                beat = self._timer.hear(reading, source, moment, now, now == arrived_before)
+                rows = self._timer_rows(reading.source, source, beat, now)
+                source.label = reading.label or source.label
+            self._join.hold(fields, reading, source, moment, now)
+            if self._timer or (self._triggers and not any(map(self._triggers, fields))):
+                return rows
+            fields = self._join.current(source, moment, now, fields)
         row = Row(reading.source, reading.id, time, fields, reading.label)
-        return self._finish(row, source, by_arrival=reading.time is None)
+        return self._finish(row, source, moment, by_arrival=reading.time is None) if is_news else []
 
     def source_meant_by(self, name: str) -> str:
         """A label that names no source is for the only one, even if a device has named that."""
@@ -107,10 +112,13 @@ class Window:
 
     def tick(self, now: float) -> list[Row]:
         """Return the timer rows that are due."""
-        if not self.needs_ticks:
+        if not self._timer:
             return []
-        live = (each for each in self._sources.items() if each[1].clock_offset_s > -_HISTORY_S)
-        return [row for name, source in live for row in self._beat(name, source, now)]
+        return [
+            row
+            for name, source in self._sources.items()
+            for row in self._timer_rows(name, source, self._timer.tick(source, now), now)
+        ]
 
     def describe(self) -> dict[str, Any]:
         state = self._state
@@ -181,41 +189,20 @@ class Window:
         source = self._sources[reading.source] = Source()
         return source
 
-    def _push_timed(
-        self, reading: Reading, fields: Fields, source: Source, is_news: bool, now: float
-    ) -> list[Row]:
-        """Let a reading's own time drive the timer too, so that a backlog gives its rows."""
-        rows = []
-        if is_news:
-            source.clock_offset_s = 0.0 if reading.time is None else reading.time - now
-            rows = self._beat(reading.source, source, now)
-            source.label = reading.label or source.label
-        self._join.hold(fields, reading, source, now)
-        return rows
-
-    def _beat(self, name: str, source: Source, now: float) -> list[Row]:
-        """Make the row of the latest beat. Missed ones are not made up: clocks can jump."""
-        every_s = self._settings.every_s
-        assert every_s is not None
-        clock = round(now + source.clock_offset_s, 3)
-        time = (math.ceil(clock / every_s) - 1) * every_s
-        last = source.last_beat
-        if last is not None and last - max(every_s, _CLOCK_STEP_S) <= time <= last:
+    def _timer_rows(self, name: str, source: Source, time: float | None, now: float) -> list[Row]:
+        if time is None:
             return []
-        source.last_beat = time
-        if last is None or time < last:
-            return []
-        fields = self._join.current(source, time, now)
+        fields = self._join.current(source, time, now, {})
         label, source.label = source.label, None
-        row = Row(name, f"t{time:.0f}", float(time), fields, label)
-        return self._finish(row, source, by_arrival=False) if fields else []
+        row = Row(name, f"t{time:.0f}", time, fields, label)
+        return self._finish(row, source, time, by_arrival=False) if fields else []
 
-    def _finish(self, row: Row, source: Source, *, by_arrival: bool) -> list[Row]:
+    def _finish(self, row: Row, source: Source, moment: float, *, by_arrival: bool) -> list[Row]:
         if self._gate and not self._gate.holds(row.fields):
             self._state.gated += 1
             return []
         if self._has_features:
-            row.fields = self._features.add(row, source, by_arrival)
+            row.fields = self._features.add(row, source, moment, by_arrival)
         return [row]
 
     def _warnings(self) -> list[str]:
