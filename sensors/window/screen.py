@@ -4,6 +4,7 @@ A counter is replaced by its rise, and an identifier is set aside. The verdict o
 every source, since they share one model.
 """
 
+from collections.abc import Sequence
 from itertools import filterfalse
 from zlib import crc32
 
@@ -12,21 +13,41 @@ from redpso.sensors.records import Fields
 from redpso.sensors.settings import LimitSettings, WindowSettings
 from redpso.sensors.values import LARGEST
 from redpso.sensors.window.pace import is_steady
-from redpso.sensors.window.state import Kind, Source, State, Texts, Trend
+from redpso.sensors.window.state import COUNTER_ENDS, COUNTERS, Kind, Source, State, Texts, Trend
 
 _COUNTER_RISES = 200  # This many rises without a fall make a counter.
 _QUICK_RISES = 20
 _MEASUREMENT_FALLS = 3  # This many falls, each after few rises, make a measurement.
 _UNIQUE_TEXTS = 100  # This many texts without a repeat make an identifier.
 _STRAY_TEXTS = 8  # A measurement may have this many words for its errors.
+_MEASUREMENTS = ("measurement", "kept")
+_SET_ASIDE = {
+    "identifier": "an identifier: it has too many different values",
+    **dict.fromkeys(COUNTERS, "a counter: the model sees how fast it rises"),
+}
+_ADOPTED: dict[Kind, Kind] = {
+    "counter": "presumed",
+    "presumed": "presumed",
+    "identifier": "identifier",
+    "measurement": "measurement",
+}
 
 
 class Screen:
-    def __init__(self, settings: WindowSettings, limits: LimitSettings, state: State) -> None:
+    def __init__(
+        self, settings: WindowSettings, limits: LimitSettings, state: State, gated: Sequence[str]
+    ) -> None:
+        """The names in `gated` come through whatever the verdict, until `drop_gate_values`."""
         self._limits = limits
         self._state = state
         self._is_kept = matcher(settings.keep)
         self._is_declared = matcher(settings.counters)
+        self._gated = set(gated)
+        self._gated_rises = {
+            name.rpartition(".")[0] for name in gated if name.endswith(COUNTER_ENDS)
+        }
+        self._edition = object()  # Replaced at each verdict.
+        self._adopted_edition: object = None
         self.passing: set[str] = set()  # Names that need no more looking at.
         for name, kind in state.kinds.items():  # The config may have changed since they were met.
             first = self._first_kind(name)
@@ -38,29 +59,50 @@ class Screen:
         for name in filterfalse(self.passing.__contains__, fields):
             value = fields[name]
             kind = kinds.get(name) or self._meet(name)
-            if kind is None or kind == "identifier":
+            if kind is None:
                 del screened[name]
+                continue
+            if kind == "identifier":
+                is_hidden = True
             elif isinstance(value, str):
-                if kind != "kept" and not self._is_category(name, value):
-                    del screened[name]
+                is_hidden = kind not in _MEASUREMENTS and not self._is_category(name, value)
             else:
                 rise, elapsed_s = self._follow(name, value, source, time)
-                if kinds[name] in ("counter", "declared"):
-                    del screened[name]
-                    screened[f"{name}.rise"] = rise
+                is_hidden = kinds[name] in COUNTERS
+                if is_hidden or name in self._gated_rises:
+                    screened.setdefault(f"{name}.rise", rise)
                     trend = source.trends.get(name)
                     if time is not None or (trend and trend.was_steady):
-                        screened[f"{name}.rate"] = _rate(rise, elapsed_s)
+                        screened.setdefault(f"{name}.rate", _rate(rise, elapsed_s))
+            if is_hidden and name not in self._gated:
+                del screened[name]
         return screened
+
+    def drop_gate_values(self, fields: Fields) -> Fields:
+        """Return `fields` without what came through for the gate alone."""
+        kinds = self._state.kinds
+        hidden = [name for name in self._gated if kinds.get(name) in _SET_ASIDE]
+        for stem in self._gated_rises:
+            if kinds.get(stem) not in COUNTERS:
+                hidden += self._rise_names(stem)
+        return {k: v for k, v in fields.items() if k not in hidden} if hidden else fields
+
+    def adopt(self, other: "Screen") -> None:
+        """Take over the verdicts of `other` on the names that are still open here."""
+        if self._adopted_edition is other._edition:
+            return
+        self._adopted_edition = other._edition
+        kinds = self._state.kinds
+        for name, theirs in other._state.kinds.items():
+            is_open = (kinds.get(name) or self._first_kind(name)) in ("watched", "presumed")
+            has_room = name in kinds or len(kinds) < self._limits.fields
+            if is_open and has_room and (kind := _ADOPTED.get(theirs)) and kind != kinds.get(name):
+                self._judge(name, kind)
 
     def set_aside(self) -> dict[str, str]:
         """Return why each field that does not reach the model raw does not."""
-        reasons = {
-            "identifier": "an identifier: it has too many different values",
-            "counter": "a counter: the model sees how fast it rises",
-            "declared": "a counter: the model sees how fast it rises",
-        }
-        return {name: reasons[kind] for name, kind in self._state.kinds.items() if kind in reasons}
+        kinds = self._state.kinds
+        return {name: _SET_ASIDE[kind] for name, kind in kinds.items() if kind in _SET_ASIDE}
 
     def _meet(self, name: str) -> Kind | None:
         if len(self._state.kinds) >= self._limits.fields:
@@ -75,16 +117,32 @@ class Screen:
             return "kept"
         if self._is_declared(name):
             return "declared"
-        return "counter" if suggests_counter(name) and not suggests_measurement(name) else "watched"
+        is_counter = suggests_counter(name) and not suggests_measurement(name)
+        return "presumed" if is_counter else "watched"
 
     def _judge(self, name: str, kind: Kind) -> None:
         self._state.kinds[name] = kind
-        if kind in ("measurement", "kept", "identifier"):
-            self._state.texts.pop(name, None)
-            for source in self._state.sources.values():
-                source.trends.pop(name, None)
-        if kind in ("measurement", "kept"):
+        self._edition = object()
+        if kind in _MEASUREMENTS and name not in self._gated_rises:
             self.passing.add(name)
+        if kind in (*_MEASUREMENTS, "identifier"):
+            self._state.texts.pop(name, None)
+        # A join must not go on serving a form of the field that readings no longer bring.
+        outdated = [name] if kind in _SET_ASIDE and name not in self._gated else []
+        if kind not in COUNTERS and name not in self._gated_rises:
+            outdated += self._rise_names(name)
+        for source in self._state.sources.values():
+            if name in self.passing or kind == "identifier":
+                source.trends.pop(name, None)
+            for old in outdated:
+                held = source.held.get(old)
+                # A counter's word for an error is still a category.
+                if held and not (kind in COUNTERS and isinstance(held.value, str)):
+                    del source.held[old]
+
+    def _rise_names(self, name: str) -> list[str]:
+        """Return the names of a field's rise and rate, unless readings have such fields."""
+        return [name + end for end in COUNTER_ENDS if name + end not in self._state.kinds]
 
     def _is_category(self, name: str, text: str) -> bool:
         texts = self._state.texts.get(name) or self._state.texts.setdefault(name, Texts())
@@ -119,11 +177,11 @@ class Screen:
         if rise > 0:
             trend.rises += 1
             # Nothing counts in fractions of one: that is a share, or a scaled quantity.
-            if kind == "watched" and trend.rises >= _COUNTER_RISES and value > 1:
+            if kind in ("watched", "presumed") and trend.rises >= _COUNTER_RISES and value > 1:
                 self._judge(name, "measurement" if suggests_measurement(name) else "counter")
             return rise if rise < LARGEST else None, elapsed_s
-        was_reset = kind == "declared" or (kind == "counter" and 0 <= value < before / 2)
-        if not was_reset:
+        was_reset = kind == "declared" or (kind in COUNTERS and 0 <= value < before / 2)
+        if not was_reset and kind != "kept":
             trend.quick_falls = trend.quick_falls + 1 if trend.rises < _QUICK_RISES else 1
             texts = self._state.texts.get(name)
             is_text = texts is not None and len(texts.checksums) > _STRAY_TEXTS

@@ -8,8 +8,10 @@ Number = Annotated[float, Meta(ge=-1e60, le=1e60)]
 Time = Annotated[float, Meta(ge=-1e12, le=1e12)]
 Count = Annotated[int, Meta(ge=0)]
 COUNTER_ENDS = (".rise", ".rate")  # Of the names that stand in for a counter.
-# watched: nothing is known yet. kept and declared: a measurement and a counter by the config.
-Kind = Literal["watched", "measurement", "counter", "identifier", "kept", "declared"]
+# watched: nothing is known yet. presumed: a counter by its name, or by another window's word.
+# kept and declared: a measurement and a counter by the config.
+Kind = Literal["watched", "measurement", "counter", "presumed", "identifier", "kept", "declared"]
+COUNTERS = ("counter", "presumed", "declared")
 
 
 class Trend(Struct, gc=False):

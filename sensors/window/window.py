@@ -15,7 +15,7 @@ from redpso.sensors.window.features import Features
 from redpso.sensors.window.join import Join
 from redpso.sensors.window.screen import Screen
 from redpso.sensors.window.series import Series
-from redpso.sensors.window.state import COUNTER_ENDS, Snapshot, Source, State
+from redpso.sensors.window.state import COUNTER_ENDS, COUNTERS, Snapshot, Source, State
 from redpso.sensors.window.timer import Timer
 
 # At the cap, a source with fewer readings than this makes room once it has been silent for a day.
@@ -38,11 +38,12 @@ class Window:
         self._timer = Timer(window.every_s) if window.every_s else None
         self._triggers = matcher(window.trigger) if window.trigger else None
         self._gate = Condition(window.gate) if window.gate else None
+        self._gated = self._gate.fields if self._gate else []
         self._has_features = bool(window.features or window.calendar)
         self._passes_through = not (self._joins or self._gate or self._has_features)
         self._first_channels: dict[str, str] = {}  # These two only serve a warning.
         self._unjoined: tuple[str, str] | None = None
-        self._adopt(State())
+        self._take_up(State())
 
     def push(self, reading: Reading, now: float) -> list[Row]:
         source = self._sources.get(reading.source) or self._admit(reading, now)
@@ -71,6 +72,7 @@ class Window:
             first = self._first_channels.setdefault(reading.source, channel)
             if first != channel:
                 self._unjoined = (first, channel)
+        raw = fields
         if not self._screen.passing.issuperset(fields):
             fields = self._screen.apply(fields, source, time)
         if time is None:
@@ -88,7 +90,7 @@ class Window:
                 rows = self._timer_rows(reading.source, source, beat, now)
                 source.label = reading.label or source.label
             self._join.hold(fields, reading, source, moment, now)
-            if self._timer or (self._triggers and not any(map(self._triggers, fields))):
+            if self._timer or (self._triggers and not any(map(self._triggers, (*raw, *fields)))):
                 return rows
             fields = self._join.current(source, moment, now, fields)
         row = Row(reading.source, reading.id, time, fields, reading.label)
@@ -119,6 +121,10 @@ class Window:
             for name, source in self._sources.items()
             for row in self._timer_rows(name, source, self._timer.tick(source, now), now)
         ]
+
+    def adopt_verdicts(self, other: "Window") -> None:
+        """Take over what `other` has found fields to be, where this window has not found out."""
+        self._screen.adopt(other._screen)
 
     def describe(self) -> dict[str, Any]:
         state = self._state
@@ -163,13 +169,13 @@ class Window:
             if not self._settings.features:
                 source.lags.clear()
                 source.changes.clear()
-        self._adopt(saved.state)
+        self._take_up(saved.state)
         self._features.series = series
 
-    def _adopt(self, state: State) -> None:
+    def _take_up(self, state: State) -> None:
         self._state = state
         self._sources = state.sources
-        self._screen = Screen(self._settings, self._limits, state)
+        self._screen = Screen(self._settings, self._limits, state, self._gated)
         self._join = Join(self._settings, state)
         self._features = Features(self._settings, self._limits, self._zone, state)
 
@@ -198,9 +204,11 @@ class Window:
         return self._finish(row, source, time, by_arrival=False) if fields else []
 
     def _finish(self, row: Row, source: Source, moment: float, *, by_arrival: bool) -> list[Row]:
-        if self._gate and not self._gate.holds(row.fields):
-            self._state.gated += 1
-            return []
+        if self._gate:
+            if not self._gate.holds(row.fields):
+                self._state.gated += 1
+                return []
+            row.fields = self._screen.drop_gate_values(row.fields)
         if self._has_features:
             row.fields = self._features.add(row, source, moment, by_arrival)
         return [row]
@@ -211,18 +219,19 @@ class Window:
         if not state.kinds:
             return []
         aside = self._screen.set_aside()
-        absent = {*aside, *state.shared_names}
-        names = [name for name in state.kinds if name not in absent]
-        counters = [name for name in aside if state.kinds[name] != "identifier"]
-        names += [name + end for name in counters for end in COUNTER_ENDS]
-        wanted = {
-            "gate": self._gate.fields if self._gate else (),
-            "trigger": self._settings.trigger,
-            "features": [field for entry in self._settings.features for field in entry.fields],
-        }
+        raw = [name for name in state.kinds if name not in state.shared_names]
+        rises = [
+            name + end for name in raw if state.kinds[name] in COUNTERS for end in COUNTER_ENDS
+        ]
+        features = [field for entry in self._settings.features for field in entry.fields]
+        wanted = [
+            ("gate", self._gated, [name + end for name in raw for end in ("", *COUNTER_ENDS)]),
+            ("trigger", self._settings.trigger, raw + rises),
+            ("features", features, [name for name in raw if name not in aside] + rises),
+        ]
         warnings = [
             f"window.{setting} names {pattern!r}, but no reading has had such a field."
-            for setting, patterns in wanted.items()
+            for setting, patterns, names in wanted
             for pattern in dict.fromkeys(patterns)
             if not any(map(matcher([pattern]), names))
         ]

@@ -165,6 +165,60 @@ def test_a_trigger_and_a_gate():
     assert window.describe()["gated"] == 2
 
 
+@pytest.mark.parametrize("mode", [{}, {"join": True}, {"trigger": ["rpm"]}, {"every_s": 1}])
+def test_a_gate_goes_on_seeing_a_counter_that_the_model_does_not(mode):
+    window = window_with(gate="rpm > 100", **mode)
+    rows = feed(window, [{"rpm": float(min(1500, 5 * at))} for at in range(400)], start=NOW - 400)
+    assert len(rows) >= 378
+    assert all(set(row) == {"rpm.rise", "rpm.rate"} for row in rows[185:])
+    assert window.describe()["warnings"] == []
+
+
+def test_a_gate_goes_on_seeing_an_identifier_that_the_model_does_not():
+    rows = feed(window_with(gate="lot != none"), [{"lot": f"L{at}", "x": 1.0} for at in range(150)])
+    assert rows[100:] == [{"x": 1}] * 50
+
+
+@pytest.mark.parametrize("keep", [[], ["x"]])
+def test_a_gate_sees_the_rise_of_a_measurement_too(keep):
+    window = window_with(gate="x.rise > 0", keep=keep)
+    rows = feed(window, [{"x": float(at % 2)} for at in range(100)])
+    assert rows[-40:] == [{"x": 1}] * 40
+    assert window.describe()["warnings"] == []
+
+
+def test_a_join_holds_no_outdated_form_of_a_field():
+    sent = [{"n": float(at), "total": float(at % 2 + 9), "lot": f"L{at}"} for at in range(300)]
+    assert set(feed(window_with(join=True), sent)[-1]) == {"n.rise", "n.rate", "total"}
+
+
+def test_what_was_held_for_a_gate_goes_with_the_gate():
+    first, second = window_with(join=True, gate="kwh > 0 or x.rise > 0"), window_with(join=True)
+    feed(first, [{"kwh": 1.0, "x": 1.0}, {"kwh": 2.0, "x": 2.0}])
+    second.restore(first.snapshot())
+    assert feed(second, [{}], start=NOW + 2) == [{"x": 2, "kwh.rise": 1, "kwh.rate": 1}]
+
+
+def test_a_window_adopts_the_verdicts_that_it_has_not_reached_itself():
+    def sent(count, own):
+        return [
+            {"n": float(at), "lot": f"L{at}", "total": float(at % 2 + 9), "own": float(own(at))}
+            for at in range(count)
+        ]
+
+    live, history = window_with(join=True), window_with()
+    feed(live, [{"own": float(at)} for at in range(300)] + sent(1, abs))
+    live.adopt_verdicts(history)
+    feed(history, sent(300, lambda at: at % 2))
+    live.adopt_verdicts(history)
+    row = feed(live, sent(2, abs), start=NOW + 300)[-1]
+    assert set(row) == {"n.rise", "n.rate", "total", "own.rise", "own.rate"}
+
+    later_history = window_with({"fields": 2}, keep=["own"])
+    later_history.adopt_verdicts(live)
+    assert list(later_history.describe()["set_aside"]) == ["n", "lot"]
+
+
 def test_a_gate_on_a_field_that_never_comes_is_reported():
     window = window_with(gate="curent > 1")
     feed(window, [{"current": 2.0}])
@@ -275,7 +329,10 @@ def mixed_readings(seed, count):
         yield Reading(rng.choice("pq"), None, time, fields, None, rng.choice("st")), NOW + at * 7
 
 
-@pytest.mark.parametrize("mode", [{}, {"join": True}, {"every_s": 30}])
+@pytest.mark.parametrize(
+    "mode",
+    [{}, {"join": True}, {"every_s": 30}, {"join": True, "gate": "a.rise > 0 or s.total > 9"}],
+)
 def test_restoring_a_snapshot_changes_no_row(mode):
     steady, restarted = window_with(**RICH, **mode), window_with(**RICH, **mode)
     for at, (reading, now) in enumerate(mixed_readings(1, 700)):
