@@ -54,7 +54,6 @@ class Window:
             return []
         time = reading.time
         source.readings += 1
-        arrived_before, source.arrived = source.arrived, now
         if not reading.retained:
             is_news = True
             source.last_id = reading.id
@@ -67,12 +66,13 @@ class Window:
 
         fields = reading.fields
         if self._joins:
-            fields = self._join.qualify(reading, source)
+            fields = raw = self._join.qualify(reading, source)
+            arrived_before = source.arrived
         elif channel := reading.channel:
             first = self._first_channels.setdefault(reading.source, channel)
             if first != channel:
                 self._unjoined = (first, channel)
-        raw = fields
+        source.arrived = now
         if not self._screen.passing.issuperset(fields):
             fields = self._screen.apply(fields, source, time)
         if time is None:
