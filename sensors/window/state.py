@@ -8,8 +8,10 @@ Number = Annotated[float, Meta(ge=-1e60, le=1e60)]
 Time = Annotated[float, Meta(ge=-1e12, le=1e12)]
 Count = Annotated[int, Meta(ge=0)]
 COUNTER_ENDS = (".rise", ".rate")  # Of the names that stand in for a counter.
-# watched: nothing is known yet. kept and declared: a measurement and a counter by the config.
-Kind = Literal["watched", "measurement", "counter", "identifier", "kept", "declared"]
+# watched: nothing is known yet. presumed: a counter by its name, or by another window's word.
+# kept and declared: a measurement and a counter by the config.
+Kind = Literal["watched", "measurement", "counter", "presumed", "identifier", "kept", "declared"]
+COUNTERS = ("counter", "presumed", "declared")
 
 
 class Trend(Struct, gc=False):
@@ -18,8 +20,8 @@ class Trend(Struct, gc=False):
     value: Number
     time: Time | None
     arrived: Time
-    last_gap_s: Time = 0.0  # These two are between arrivals, for readings without a time.
-    usual_gap_s: Time | None = None
+    last_gap_s: Time = 0.0  # These two are of arrivals, for readings without a time.
+    was_steady: bool = False
     rises: Count = 0  # Since it last fell.
     quick_falls: Count = 0  # In a row, each after few rises.
 
@@ -32,15 +34,31 @@ class Texts(Struct):
 
 
 class Held(Struct, gc=False):
-    value: Number | str
+    value: Number | str | None
     time: Time | None  # The device's own.
-    arrived: Time
+    moment: Time  # By our clock.
     channel: str
+
+
+class Clock(Struct, gc=False):
+    """The clock behind one topic. Offsets are its time minus ours."""
+
+    error_s: Time = 0.0  # The last offset that lasted.
+    seen_offset_s: Time = 0.0
+    seen_since: Time = 0.0
 
 
 class Change(Struct, gc=False):
     value: Number | str
     time: Time
+
+
+class Pace(Struct, gc=False):
+    """How fast a window by time fills, if some of its times are those of arrival."""
+
+    arrived: Time  # The last such time.
+    usual_gap_s: Time | None = None
+    rush_began: Time | None = None
 
 
 class SavedSeries(Struct):
@@ -51,6 +69,7 @@ class SavedSeries(Struct):
         list[Annotated[float, Meta(ge=-1e250, le=1e250)]], Meta(min_length=7, max_length=7)
     ]
     left: Count
+    pace: Pace | None
 
 
 class Source(Struct, omit_defaults=True):
@@ -60,7 +79,10 @@ class Source(Struct, omit_defaults=True):
     last_id: str | None = None
     trends: dict[str, Trend] = {}
     held: dict[str, Held] = {}
-    clock_offset_s: Time = 0.0  # The device's time minus ours.
+    clocks: dict[str, Clock] = {}  # By channel, once it has been far from ours.
+    silence: tuple[Time, Time] = (0.0, 0.0)  # The start and end of the last long one.
+    driven_to: Time = 0.0  # The newest moment that a reading has taken the timer to,
+    lag_s: Time = 0.0  # and how long before its arrival that was.
     last_beat: Time | None = None  # The time of the last timer row.
     label: str | None = None  # For the next timer row.
     lags: dict[str, list[Number | str]] = {}

@@ -1,6 +1,5 @@
 """Readings become rows: screen, join, gate, then features."""
 
-import math
 from datetime import UTC, tzinfo
 from typing import Any
 
@@ -8,21 +7,21 @@ import msgspec
 
 from redpso.sensors.conditions import Condition
 from redpso.sensors.names import matcher
-from redpso.sensors.records import Fields, Reading, Row
+from redpso.sensors.records import Reading, Row
 from redpso.sensors.settings import LimitSettings, WindowSettings
 from redpso.sensors.topics import DEFAULT_SOURCE
+from redpso.sensors.window.clocks import FAR_S, moment_of
 from redpso.sensors.window.features import Features
 from redpso.sensors.window.join import Join
 from redpso.sensors.window.screen import Screen
 from redpso.sensors.window.series import Series
-from redpso.sensors.window.state import COUNTER_ENDS, Snapshot, Source, State
+from redpso.sensors.window.state import COUNTER_ENDS, COUNTERS, Snapshot, Source, State
+from redpso.sensors.window.timer import Timer
 
 # At the cap, a source with fewer readings than this makes room once it has been silent for a day.
 _ESTABLISHED_READINGS = 10
 _PASSER_BY_S = 86_400.0
 _SWEEP_EVERY = 100  # Refused readings.
-_HISTORY_S = 3600.0  # After a reading this old, only further readings drive the timer.
-_CLOCK_STEP_S = 600.0  # A clock that goes back by less is jitter.
 
 
 class Window:
@@ -36,13 +35,15 @@ class Window:
         self._limits = limits
         self._zone = timezone
         self._joins = bool(window.join or window.every_s or window.trigger)
+        self._timer = Timer(window.every_s) if window.every_s else None
         self._triggers = matcher(window.trigger) if window.trigger else None
         self._gate = Condition(window.gate) if window.gate else None
+        self._gated = self._gate.fields if self._gate else []
         self._has_features = bool(window.features or window.calendar)
         self._passes_through = not (self._joins or self._gate or self._has_features)
         self._first_channels: dict[str, str] = {}  # These two only serve a warning.
         self._unjoined: tuple[str, str] | None = None
-        self._adopt(State())
+        self._take_up(State())
 
     def push(self, reading: Reading, now: float) -> list[Row]:
         source = self._sources.get(reading.source) or self._admit(reading, now)
@@ -53,7 +54,6 @@ class Window:
             return []
         time = reading.time
         source.readings += 1
-        source.arrived = now
         if not reading.retained:
             is_news = True
             source.last_id = reading.id
@@ -66,27 +66,35 @@ class Window:
 
         fields = reading.fields
         if self._joins:
-            fields = self._join.qualify(reading, source)
+            fields = raw = self._join.qualify(reading, source)
+            arrived_before = source.arrived
         elif channel := reading.channel:
             first = self._first_channels.setdefault(reading.source, channel)
             if first != channel:
                 self._unjoined = (first, channel)
+        source.arrived = now
         if not self._screen.passing.issuperset(fields):
             fields = self._screen.apply(fields, source, time)
         if time is None:
             time = now
         if self._passes_through:
             return [Row(reading.source, reading.id, time, fields, reading.label)] if is_news else []
-        if self.needs_ticks:
-            return self._push_timed(reading, fields, source, is_news, now)
+        moment = time
         if self._joins:
-            self._join.hold(fields, reading, source, now)
-            if not is_news or (self._triggers and not any(map(self._triggers, fields))):
-                return []
-            fields = self._join.current(source, time, now)
-        elif not is_news:
-            return []
-        return self._finish(Row(reading.source, reading.id, time, fields, reading.label), source)
+            if now - arrived_before > FAR_S:
+                source.silence = (arrived_before, now)
+            moment = moment_of(reading, source, now)
+            rows = []
+            if self._timer and is_news:  # Before the reading is held, as it follows the beat.
+                beat = self._timer.hear(reading, source, moment, now, now == arrived_before)
+                rows = self._timer_rows(reading.source, source, beat, now)
+                source.label = reading.label or source.label
+            self._join.hold(fields, reading, source, moment, now)
+            if self._timer or (self._triggers and not any(map(self._triggers, (*raw, *fields)))):
+                return rows
+            fields = self._join.current(source, moment, now, fields)
+        row = Row(reading.source, reading.id, time, fields, reading.label)
+        return self._finish(row, source, moment, by_arrival=reading.time is None) if is_news else []
 
     def source_meant_by(self, name: str) -> str:
         """A label that names no source is for the only one, even if a device has named that."""
@@ -106,10 +114,17 @@ class Window:
 
     def tick(self, now: float) -> list[Row]:
         """Return the timer rows that are due."""
-        if not self.needs_ticks:
+        if not self._timer:
             return []
-        live = (each for each in self._sources.items() if each[1].clock_offset_s > -_HISTORY_S)
-        return [row for name, source in live for row in self._beat(name, source, now)]
+        return [
+            row
+            for name, source in self._sources.items()
+            for row in self._timer_rows(name, source, self._timer.tick(source, now), now)
+        ]
+
+    def adopt_verdicts(self, other: "Window") -> None:
+        """Take over what `other` has found fields to be, where this window has not found out."""
+        self._screen.adopt(other._screen)
 
     def describe(self) -> dict[str, Any]:
         state = self._state
@@ -154,13 +169,13 @@ class Window:
             if not self._settings.features:
                 source.lags.clear()
                 source.changes.clear()
-        self._adopt(saved.state)
+        self._take_up(saved.state)
         self._features.series = series
 
-    def _adopt(self, state: State) -> None:
+    def _take_up(self, state: State) -> None:
         self._state = state
         self._sources = state.sources
-        self._screen = Screen(self._settings, self._limits, state)
+        self._screen = Screen(self._settings, self._limits, state, self._gated)
         self._join = Join(self._settings, state)
         self._features = Features(self._settings, self._limits, self._zone, state)
 
@@ -180,41 +195,22 @@ class Window:
         source = self._sources[reading.source] = Source()
         return source
 
-    def _push_timed(
-        self, reading: Reading, fields: Fields, source: Source, is_news: bool, now: float
-    ) -> list[Row]:
-        """Let a reading's own time drive the timer too, so that a backlog gives its rows."""
-        rows = []
-        if is_news:
-            source.clock_offset_s = 0.0 if reading.time is None else reading.time - now
-            rows = self._beat(reading.source, source, now)
-            source.label = reading.label or source.label
-        self._join.hold(fields, reading, source, now)
-        return rows
-
-    def _beat(self, name: str, source: Source, now: float) -> list[Row]:
-        """Make the row of the latest beat. Missed ones are not made up: clocks can jump."""
-        every_s = self._settings.every_s
-        assert every_s is not None
-        clock = round(now + source.clock_offset_s, 3)
-        time = (math.ceil(clock / every_s) - 1) * every_s
-        last = source.last_beat
-        if last is not None and last - max(every_s, _CLOCK_STEP_S) <= time <= last:
+    def _timer_rows(self, name: str, source: Source, time: float | None, now: float) -> list[Row]:
+        if time is None:
             return []
-        source.last_beat = time
-        if last is None or time < last:
-            return []
-        fields = self._join.current(source, time, now)
+        fields = self._join.current(source, time, now, {})
         label, source.label = source.label, None
-        row = Row(name, f"t{time:.0f}", float(time), fields, label)
-        return self._finish(row, source) if fields else []
+        row = Row(name, f"t{time:.0f}", time, fields, label)
+        return self._finish(row, source, time, by_arrival=False) if fields else []
 
-    def _finish(self, row: Row, source: Source) -> list[Row]:
-        if self._gate and not self._gate.holds(row.fields):
-            self._state.gated += 1
-            return []
+    def _finish(self, row: Row, source: Source, moment: float, *, by_arrival: bool) -> list[Row]:
+        if self._gate:
+            if not self._gate.holds(row.fields):
+                self._state.gated += 1
+                return []
+            row.fields = self._screen.drop_gate_values(row.fields)
         if self._has_features:
-            row.fields = self._features.add(row.fields, row.source, source, row.time)
+            row.fields = self._features.add(row, source, moment, by_arrival)
         return [row]
 
     def _warnings(self) -> list[str]:
@@ -223,18 +219,19 @@ class Window:
         if not state.kinds:
             return []
         aside = self._screen.set_aside()
-        absent = {*aside, *state.shared_names}
-        names = [name for name in state.kinds if name not in absent]
-        counters = [name for name in aside if state.kinds[name] != "identifier"]
-        names += [name + end for name in counters for end in COUNTER_ENDS]
-        wanted = {
-            "gate": self._gate.fields if self._gate else (),
-            "trigger": self._settings.trigger,
-            "features": [field for entry in self._settings.features for field in entry.fields],
-        }
+        raw = [name for name in state.kinds if name not in state.shared_names]
+        rises = [
+            name + end for name in raw if state.kinds[name] in COUNTERS for end in COUNTER_ENDS
+        ]
+        features = [field for entry in self._settings.features for field in entry.fields]
+        wanted = [
+            ("gate", self._gated, [name + end for name in raw for end in ("", *COUNTER_ENDS)]),
+            ("trigger", self._settings.trigger, raw + rises),
+            ("features", features, [name for name in raw if name not in aside] + rises),
+        ]
         warnings = [
             f"window.{setting} names {pattern!r}, but no reading has had such a field."
-            for setting, patterns in wanted.items()
+            for setting, patterns, names in wanted
             for pattern in dict.fromkeys(patterns)
             if not any(map(matcher([pattern]), names))
         ]
