@@ -65,7 +65,7 @@ class Pipeline:
                 self._in_history = event.history
             for reading in event.readings:
                 if event.history:
-                    made = self._history_window.push(reading, reading.time or event.now)
+                    made = self._push_history(reading, event.now)
                 else:
                     made = self.window.push(reading, event.now)
                     if not made or self.window.needs_ticks:
@@ -131,6 +131,13 @@ class Pipeline:
         self._rows: list[WaitingRow] = []
         self._lessons: list[Lesson] = []
         self._lesson_arrivals: list[float] = []
+
+    def _push_history(self, reading: Reading, now: float) -> list[Row]:
+        """Both windows must agree on which fields are counters: they feed one model."""
+        self._history_window.adopt_verdicts(self.window)
+        rows = self._history_window.push(reading, reading.time or now)
+        self.window.adopt_verdicts(self._history_window)
+        return rows
 
     def _name(self, reading: Reading) -> str:
         """Make an id that comes out the same when the broker delivers the reading again."""

@@ -6,6 +6,7 @@ from statistics import mean
 import pytest
 from support.plant import START, config, message
 
+from redpso.agent.core.commands import execute
 from redpso.agent.core.engine import open_engine
 from redpso.agent.core.status import engine_status
 
@@ -104,3 +105,11 @@ def test_a_label_without_a_source_is_for_the_only_one(tmp_path):
     span = {"from": START, "to": START + 1, "label": "ok"}
     with open_engine(config(tmp_path, inputs=inputs, labels={"topic": "l"}), publishes=False) as e:
         assert e.handle([message("t", pack), message("l", span)]).learned == 1
+
+
+def test_a_counter_that_history_showed_is_one_in_the_first_live_rows(tmp_path):
+    history = [["p1", None, None, {"strokes": 5.0 * at}, "ok"] for at in range(300)]
+    with open_engine(config(tmp_path), publishes=False) as engine:
+        execute(engine, {"command": "train", "readings": history})
+        engine.handle([message("pumps/p1/data", [{"strokes": 2_000}, {"strokes": 2_007}])])
+        assert engine.store.matcher.waiting.newest("p1").fields == {"strokes.rise": 7}
