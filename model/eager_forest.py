@@ -3,12 +3,14 @@
 from functools import partial
 
 import numpy as np
+from numpy.typing import NDArray
 
 from redpso.model import grove
 from redpso.model.arrays import Doubles, Ints, Plain, dump, load, resized, within
 from redpso.model.forest import Forest, Seedling
 from redpso.model.memory import Memory, thinned
-from redpso.model.saplings import CANDIDATES_MAX, ROWS_PER_SPLIT, grow_sapling, new_bench, scout
+from redpso.model.saplings import CANDIDATES_MAX, ROWS_PER_SPLIT, grow_sapling, new_bench
+from redpso.model.scout import PAIRED_COLUMNS_MAX, gains_alone, gains_in_pairs, shifted_columns
 from redpso.model.trees import Rules, Trees
 from redpso.model.variants import BLOCK_ROWS, Recipe
 from redpso.model.workers import Workers
@@ -23,8 +25,14 @@ PLAIN_GAIN_SHARE = 0.2
 BYTES_PER_COLUMN_AND_CLASS = 200_000  # A small problem gains nothing from the whole allowance.
 PBEST_FADE = 0.02  # Per block, so that a past success is not chased for ever.
 IMMIGRATION = 0.1  # The relevance that is spread over all columns, so that any can come back.
-RELEVANCE_PACE = 0.5
-SCOUT_PACE = 0.3
+RELEVANCE_PACE = 0.3
+MANY_COLUMNS = 16
+TELLING_SHARE = 0.03  # Of the most relevant column's.
+
+
+def _draw(odds: Doubles, count: int, rng: np.random.Generator) -> Ints:
+    """Draw `count` places without replacement."""
+    return (rng.exponential(size=len(odds)) / odds).argsort()[:count]
 
 
 class EagerForest(Forest):
@@ -42,6 +50,16 @@ class EagerForest(Forest):
 
     def most_relevant(self, count: int) -> Ints:
         return np.sort(np.argsort(-self._relevance, kind="stable")[:count])
+
+    def telling_columns(self) -> NDArray[np.bool_]:
+        """Mark the few columns among many that tell all there is; failing that, mark them all."""
+        telling = self._relevance > TELLING_SHARE * self._relevance.max(initial=0)
+        if len(telling) < MANY_COLUMNS or not 0 < telling.sum() <= len(telling) / 4:
+            return np.ones_like(telling)
+        return telling | shifted_columns(self.memory)
+
+    def forget_relevance(self) -> None:
+        self._relevance[:] = 0
 
     def set_reduced(self, reduced: bool) -> None:
         """In RED2 mode only the newest tree of each layer works, and it does not split."""
@@ -91,24 +109,26 @@ class EagerForest(Forest):
         """Draw each type's features again by relevance, with twice the odds for those it has."""
         if self.reduced or not self._swarms or not len(self.owners):
             return
-        memory = self.memory
+        memory, self._relevance = self.memory, resized(self._relevance, self.owners.shape)
         rows = np.arange(max(memory.count - ROWS_PER_SPLIT, memory.archived), memory.count)
         rows = memory.balanced if memory.in_runs else rows  # The latest may all be one class.
-        gains = scout(memory.kept, rows, self.classes, int(rng.integers(2**62)))
-        self._note_gains(gains[: len(self.owners)].astype(np.float64) ** 2, SCOUT_PACE)
+        gains = gains_alone(memory.kept, rows, self.classes, int(rng.integers(2**62)))
+        if not memory.in_runs:
+            columns = _draw(self.relevance, PAIRED_COLUMNS_MAX, rng)
+            pairs = gains_in_pairs(memory.kept, rows, columns, rng)
+            gains = np.maximum(gains, pairs)
+        self._note_gains(gains[: len(self.owners)] ** 2)
         appeal = np.bincount(self.owners, self.relevance)
-        if any(len(particle.features) == len(appeal) for particle in self.layers[-1]):
-            return  # No feature needs finding, and crowding onto the best would cost diversity.
         for particles in self.layers:
             for particle in particles:
-                waits = rng.exponential(size=len(appeal)) / appeal
-                waits[list(particle.features)] /= 2
-                particle.features = set(waits.argsort()[: len(particle.features)].tolist())
+                odds = appeal.copy()
+                odds[list(particle.features)] *= 2
+                particle.features = set(_draw(odds, len(particle.features), rng).tolist())
 
-    def _note_gains(self, gains: Doubles, pace: float) -> None:
+    def _note_gains(self, gains: Doubles) -> None:
         self._relevance = resized(self._relevance, gains.shape)
         if gains.any():
-            self._relevance += pace * (gains / gains.sum() - self._relevance)
+            self._relevance += RELEVANCE_PACE * (gains / gains.sum() - self._relevance)
 
     def _bytes_allowed(self) -> int:
         return min(self.bytes_max, BYTES_PER_COLUMN_AND_CLASS * len(self.owners) * self.classes)
@@ -135,8 +155,9 @@ class EagerForest(Forest):
         trees, new = self.trees, slice(len(kept), None)
         leaves = min(leaves, trees.counts.shape[1])
         self.set_reduced(self.reduced)
-        tasks = []
+        tasks, luck = [], rng.bit_generator.seed_seq.entropy
         for tree in range(len(kept), len(trees.info)):
+            rng = np.random.default_rng([*luck, *trees.info[["layer", "type"]][tree].tolist(), 1])
             # Stretches of different lengths compete, so no one length need suit the stream.
             reach = REACH_ROWS_MIN * 2 ** rng.uniform(len(kept) == 0, 4.5)
             info, bench = trees.info[tree], new_bench(leaves, trees.columns.shape[1], self.classes)
@@ -147,9 +168,8 @@ class EagerForest(Forest):
         self.workers.do(tasks[::-1])  # The widest first.
         trust = losses[len(losses) // 4] if len(losses) else 0.25  # As in a good older tree.
         trees.info["loss"][new] = trees.info["recent_loss"][new] = trust
-        gains = trees.gains[new] / (trees.gains[new].sum(axis=1, keepdims=True) + 1e-9)
-        gains = np.bincount(trees.columns[new].ravel(), gains.ravel(), len(self.owners))
-        self._note_gains(gains.astype(np.float64), RELEVANCE_PACE)
+        gains = np.bincount(trees.columns[new].ravel(), trees.gains[new].ravel(), len(self.owners))
+        self._note_gains(gains.astype(np.float64))
 
     def plain_tree(self, seed: int) -> Trees:
         """Return a tree of a few leaves, from all settled rows: what holds when all else drifts."""

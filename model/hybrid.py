@@ -25,7 +25,7 @@ from redpso.model.mixer import (
     shares_of_say,
 )
 from redpso.model.neighbours import Index, build_index, run_neighbours
-from redpso.model.networks import new_nets, run_nets
+from redpso.model.networks import GATED_TURNS, TURNS, new_nets, run_nets, set_gates
 from redpso.model.steps import BlockReport
 from redpso.model.variants import BLOCK_ROWS, Recipe
 
@@ -86,7 +86,10 @@ class Hybrid(Ensemble):
 
     def _nets_voter(self, batch: Batch) -> partial[None]:
         rows = (self.memory.kept, self.memory.balanced, batch.steps, batch.scaled, batch.opinions)
-        return partial(run_nets, self.nets, *rows, self.seed ^ self.learned // BLOCK_ROWS)
+        shown = np.flatnonzero(self.nets.gates).astype(np.uint64)
+        turns = GATED_TURNS if 2 * len(shown) < len(self.owners) else TURNS
+        seed = self.seed ^ self.learned // BLOCK_ROWS
+        return partial(run_nets, self.nets, shown, turns, *rows, seed)
 
     def _voters(self, *, shared: bool) -> list[Voter]:
         others = [] if self.forest.reduced else [self._nets_voter, self._neighbours_voter]
@@ -126,14 +129,13 @@ class Hybrid(Ensemble):
         self._forget_derived()
         rng = self._rng()
         hide_counters = "counter_filter" not in without
+        count = memory.count
         memory.review(rng, measure=routine or widened, hide_counters=hide_counters)
+        self.nets.hard[:] = (self.nets.hard - (count - memory.count)) % memory.count
         report = self._renew_forest(rng)
         # In runs, the rows are too few independent cases to say that a column is of no use.
-        self.nets.gates[:] = 1
-        if self.learned > CHECK_ROWS and not memory.in_runs and "gates" not in without:
-            relevance = forest.relevance
-            typical = (relevance * relevance).sum() / (relevance.sum() or 1)
-            self.nets.gates[:] = np.minimum(np.sqrt(relevance / typical), 1.5)
+        gated = self.learned > CHECK_ROWS and not memory.in_runs and "gates" not in without
+        set_gates(self.nets, forest.telling_columns() if gated else np.ones_like(self.nets.gates))
         return report
 
     def _forget_past_concept(self) -> bool:
@@ -147,13 +149,17 @@ class Hybrid(Ensemble):
             return False
         watch["judged"] = 0
         self.memory.cut_window(rows)
+        self.forest.forget_relevance()
+        # A network learns sooner from scratch than from another concept.
+        fresh = new_nets(len(self.owners), self.classes, self.seed)
+        self.nets = fresh._replace(linear=self.nets.linear)
         return True
 
     def member_weights(self) -> dict[str, float]:
         return shares_of_say(self.mixer, self.history, reduced=self.forest.reduced)
 
     def _arrays(self) -> Plain:
-        nets = {name: getattr(self.nets, name) for name in ("linear", "inner", "outer", "gates")}
+        nets = {name: array for name, array in self.nets._asdict().items() if name != "work"}
         return nets | {"weights": self.mixer.weights, "watch": self.mixer.watch}
 
     def snapshot(self) -> Plain:
@@ -166,6 +172,6 @@ class Hybrid(Ensemble):
         for name, array in self._arrays().items():
             if name != "watch":
                 within(array, -1e9, 1e9, f"the members' {name}")
-        within(self.nets.gates, 0, 2, "a gate")
+        within(self.nets.gates.view(np.uint8), 0, 1, "a gate")
         within(self.mixer.weights[:, :, ENERGY], 0, 1e9, "the mixer's energy")
         within(self.mixer.watch.view(np.float64), 0, 2**53, "the mixer's watch")

@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from redpso.model.arrays import Floats, Ints, Records, resized
 from redpso.model.batch import LINEAR, NETWORK, TEACH
@@ -12,10 +13,13 @@ from redpso.model.memory import Rows
 
 HIDDEN = 32
 LIVE, AVERAGE = range(2)
-NETWORK_RATE = f32(0.03)
+NETWORK_RATE = f32(0.02)
 LINEAR_RATE = f32(0.3)
 TURNS = 5
+GATED_TURNS = 15  # On a few columns, steps are cheap and fit no noise.
 RECENT_ROWS = 1_000
+HARD_ROWS = 256
+HARD = f32(0.9)  # A row whose label gets less than this is near the boundary.
 DOUBT = f32(0.3)  # An old row whose label now gets less than this belongs to a past concept.
 DECAY = f32(4e-4)
 WEIGHT_MAX = f32(1e3)
@@ -27,20 +31,23 @@ class Nets(NamedTuple):
     linear: Floats  # [classes, 1 + columns]
     inner: Floats  # [2, 1 + columns, HIDDEN]: the live weights and their running average
     outer: Floats  # [2, classes, HIDDEN]
-    gates: Floats  # [columns]: how much of each column the network is shown
+    gates: NDArray[np.bool_]  # [columns]: whether the network is shown each
+    hard: Ints  # [HARD_ROWS]: places in the memory, modulo its size, of rows that were lately hard
     work: Floats  # [3, the larger of HIDDEN and classes]
 
 
 def new_nets(columns: int, classes: int, seed: int, old: Nets | None = None) -> Nets:
     """Return members for this many columns and classes, which know all that `old` did."""
-    inner = np.random.default_rng(seed).standard_normal((1 + columns, HIDDEN), np.float32)
-    inner *= 0.7 / np.sqrt(columns + 4)
+    rng = np.random.default_rng(seed)
+    inner = rng.standard_normal((1 + columns, HIDDEN), np.float32) * f32(2 / np.sqrt(columns + 4))
     inner[0] = np.linspace(-0.5, 1, HIDDEN)
+    outer = rng.standard_normal((classes, HIDDEN), np.float32) * HALF
     nets = Nets(
         np.zeros((classes, 1 + columns), np.float32),
         np.stack([inner, inner]),
-        np.zeros((2, classes, HIDDEN), np.float32),
-        np.ones(columns, np.float32),
+        np.stack([outer, outer]),
+        np.ones(columns, np.bool_),
+        np.arange(HARD_ROWS),
         np.zeros((3, max(HIDDEN, classes)), np.float32),
     )
     if old:
@@ -48,7 +55,14 @@ def new_nets(columns: int, classes: int, seed: int, old: Nets | None = None) -> 
         nets.inner[:, : old.inner.shape[1]] = old.inner
         nets.outer[:, : old.outer.shape[1]] = old.outer
         nets.gates[: len(old.gates)] = old.gates
+        nets.hard[:] = old.hard
     return nets
+
+
+def set_gates(nets: Nets, gates: NDArray[np.bool_]) -> None:
+    """Show the network these columns. One that comes back starts without a say."""
+    nets.inner[:, 1:][:, gates & ~nets.gates] = 0
+    nets.gates[:] = gates
 
 
 @kernel_part
@@ -70,35 +84,37 @@ def _teach_linear(weights: Floats, row: Floats, label: int, shares: Floats) -> N
 
 
 @kernel_part
-def _forward(nets: Nets, version: int, row: Floats, hidden: Floats, shares: Floats) -> None:
-    inner, gates = nets.inner[version], nets.gates
-    for unit in range(len(hidden)):
-        hidden[unit] = inner[0, unit]
-    whole = len(row) // 4 * 4
+def _forward(nets: Nets, version: int, shown: Ints, row: Floats, shares: Floats) -> None:
+    """Leave the hidden units in `nets.work[0]`."""
+    inner, hidden = nets.inner[version, 1:], nets.work[0]
+    for unit in range(HIDDEN):
+        hidden[unit] = nets.inner[version, 0, unit]
+    whole = len(shown) // 4 * 4
     for k in range(0, whole, 4):  # Four columns to a pass.
-        a, b, c, d = inner[k + 1], inner[k + 2], inner[k + 3], inner[k + 4]
-        p, q = row[k] * gates[k], row[k + 1] * gates[k + 1]
-        r, s = row[k + 2] * gates[k + 2], row[k + 3] * gates[k + 3]
-        for unit in range(len(hidden)):
+        i, j, m, n = shown[k], shown[k + 1], shown[k + 2], shown[k + 3]
+        a, b, c, d = inner[i], inner[j], inner[m], inner[n]
+        p, q, r, s = row[i], row[j], row[m], row[n]
+        for unit in range(HIDDEN):
             hidden[unit] += p * a[unit] + q * b[unit] + r * c[unit] + s * d[unit]
-    for k in range(whole, len(row)):
-        add(hidden, inner[k + 1], row[k] * gates[k])
-    for unit in range(len(hidden)):
+    for k in range(whole, len(shown)):
+        add(hidden[: inner.shape[1]], inner[shown[k]], row[shown[k]])
+    for unit in range(inner.shape[1]):
         hidden[unit] = hidden[unit] if hidden[unit] > 0 else ZERO
     for label in range(len(shares)):
-        shares[label] = dot(hidden, nets.outer[version, label])
+        shares[label] = dot(nets.outer[version, label], hidden)
     softmax(shares)
 
 
 @kernel_part
-def _teach_network(nets: Nets, row: Floats, label: int, least_share: Any) -> None:
-    """Make one step, shortened where it would overshoot, unless the row has nothing to teach."""
-    inner, outer, gates = nets.inner[LIVE], nets.outer[LIVE], nets.gates
+def _teach_network(nets: Nets, shown: Ints, row: Floats, label: int, least_share: Any) -> Any:
+    """Make one step, shortened where it would overshoot; return the share that `label` had."""
+    inner, outer = nets.inner[LIVE], nets.outer[LIVE]
     hidden, blame = nets.work[0, : outer.shape[1]], nets.work[1, : outer.shape[1]]
     shares = nets.work[2, : len(outer)]
-    _forward(nets, LIVE, row, hidden, shares)
-    if not least_share <= shares[label] <= 0.99:
-        return
+    _forward(nets, LIVE, shown, row, shares)
+    share = shares[label]
+    if not least_share <= share <= 0.99:
+        return share
     shares[label] -= ONE
     clear(blame)
     rate = NETWORK_RATE / (ONE + NETWORK_RATE * dot(hidden, hidden))
@@ -109,12 +125,13 @@ def _teach_network(nets: Nets, row: Floats, label: int, least_share: Any) -> Non
     for unit in range(len(hidden)):
         blame[unit] = blame[unit] if hidden[unit] > 0 else ZERO
     energy = ONE
-    for k in range(len(row)):
-        energy += (row[k] * gates[k]) ** 2
+    for k in range(len(shown)):
+        energy += row[shown[k]] ** 2
     rate = NETWORK_RATE / (ONE + HALF * NETWORK_RATE * dot(blame, blame) * energy)
     add(inner[0], blame, -rate)
-    for k in range(len(row)):
-        add(inner[k + 1], blame, -rate * row[k] * gates[k])
+    for k in range(len(shown)):
+        add(inner[shown[k] + np.uint64(1)], blame, -rate * row[shown[k]])
+    return share
 
 
 @kernel_part
@@ -129,9 +146,31 @@ def _settle(weights: Floats, pace: Any) -> None:
             average[unit] += pace * (live[unit] - average[unit]) + f32(1e-20)
 
 
+@kernel_part
+def _replay(
+    nets: Nets, shown: Ints, kept: Rows, balanced: Ints, newest: int, turns: int, seed: int
+) -> None:
+    """Teach the newest row, then in turn one of the `balanced`, a recent one and two hard ones."""
+    for turn in range(turns):
+        row, counter, kind = newest, newest * 64 + turn, turn % TURNS
+        place = pick(seed, counter + 32, HARD_ROWS)
+        if kind > 2:
+            row = nets.hard[place] % (newest + 1)
+        elif kind == 1 and len(balanced):
+            row = balanced[pick(seed, counter, len(balanced))]
+        elif turn:
+            row -= pick(seed, counter, min(newest + 1, RECENT_ROWS))
+        least_share = DOUBT if kind > 2 and newest - row > RECENT_ROWS else ZERO
+        share = _teach_network(nets, shown, kept.scaled[row], kept.tags[row].label, least_share)
+        if kind <= 2 and share < HARD:
+            nets.hard[place] = row
+
+
 @kernel_in_place
 def run_nets(
     nets: Nets,
+    shown: Ints,
+    turns: int,
     kept: Rows,
     balanced: Ints,
     steps: Records,
@@ -140,29 +179,17 @@ def run_nets(
     seed: int,
     count: int,
 ) -> None:
-    """With each labelled row, the network takes TURNS steps.
-
-    The first is on that row, the second on one of the `balanced` rows, and the rest alternate
-    between recent rows and all that are kept.
-    """
-    shares, hidden = nets.work[2, : nets.outer.shape[1]], nets.work[0, : nets.outer.shape[2]]
+    """The network sees the columns in `shown`, and takes `turns` steps with each labelled row."""
+    shares = nets.work[2, : nets.outer.shape[1]]
     for at in range(count):
         if steps[at].role < TEACH:
             _linear(nets.linear, scaled[at], opinions[LINEAR, at])
-            _forward(nets, AVERAGE, scaled[at], hidden, opinions[NETWORK, at])
+            _forward(nets, AVERAGE, shown, scaled[at], opinions[NETWORK, at])
             continue
         newest = steps[at].remembered
-        recent = min(newest + 1, RECENT_ROWS)
-        for turn in range(TURNS):
-            row, least_share = newest, ZERO
-            if turn == 1 and len(balanced):
-                row = balanced[pick(seed, newest * 64 + turn, len(balanced))]
-            elif turn:
-                row -= pick(seed, newest * 64 + turn, newest + 1 if turn % 2 else recent)
-                least_share = DOUBT if newest - row > RECENT_ROWS else ZERO
-            _teach_network(nets, kept.scaled[row], kept.tags[row].label, least_share)
+        _replay(nets, shown, kept, balanced, newest, turns, seed)
         _teach_linear(nets.linear, scaled[at], steps[at].label, shares)
         if newest % 8 == 0 or newest < 64:
-            pace = f32(min(max(16 / (newest + 1), 0.1), 1.0))
+            pace = f32(min(max(16 / (newest + 1), 0.05), 1.0))
             _settle(nets.inner, pace)
             _settle(nets.outer, pace)

@@ -183,7 +183,7 @@ def grow_sapling(
         column = columns[k]
         for k in range(info.width):
             if trees.columns[tree, k] == column:
-                trees.gains[tree, k] += whole_gain
+                trees.gains[tree, k] += whole_gain * max(1 - (6 + len(tally)) / gain, 0.0)
         middle = spans[at, 0] + _partition(kept.values, rows, column, threshold, missing_right)
         split_leaf(trees, tree, at, column, threshold, missing_right)
         left, right = node.child, node.child + 1
@@ -191,16 +191,3 @@ def grow_sapling(
         spans[right, 0], spans[right, 1] = middle, spans[at, 1]
         for label in range(len(tally)):
             bench.priors[left, label] = bench.priors[right, label] = latest[label]
-
-
-def scout(kept: Rows, rows: Ints, classes: int, seed: int) -> Floats:
-    """Return what the best single cut on each column gains, beyond what noise would."""
-    bench = new_bench(1, 1, classes)
-    bench.tally[:] = np.bincount(kept.tags["label"][rows], minlength=classes)
-    gains = np.zeros(kept.values.shape[1], np.float32)
-    for start in range(0, len(gains), CANDIDATES_MAX):
-        columns = np.arange(start, min(start + CANDIDATES_MAX, len(gains)))
-        score_cuts(kept, rows, columns, bench, seed)
-        gains[columns] = bench.work[GAIN, : BINS * len(columns)].reshape(BINS, -1).max(axis=0)
-    gains -= 3 + np.count_nonzero(bench.tally)
-    return np.where(kept.scale[COUNTER] == 0, np.maximum(gains, ZERO), ZERO)

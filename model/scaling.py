@@ -54,6 +54,8 @@ def adjust(scale: Floats, rows: Floats, *, gently: bool, floors: bool) -> None:
     settled = gently & (spread < 4 * scale[SPREAD])
     settled &= scale[SPREAD] < 100 * spread
     pace = np.where(spread > 1e-30, np.where(settled, 0.2, 1.0), 0.0)
+    # Every move blurs what the network has learned, so none is made for mere noise.
+    pace[settled & (abs(measured[:BEND] - scale[:BEND]) < 0.3 * scale[SPREAD]).all(axis=0)] = 0
     scale[:GAIN] = (1 - pace) * scale[:GAIN] + pace * measured
     usable = (scale[SPREAD] > 0) & (scale[COUNTER] == 0)
     scale[GAIN] = usable * scale[BEND] / np.maximum(scale[SPREAD], 1e-30)

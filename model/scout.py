@@ -1,0 +1,71 @@
+"""The swarm's scout: what each column tells about the class, alone or together with another."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from redpso.model.arrays import Doubles, Floats, Ints
+from redpso.model.jit import kernel_in_place
+from redpso.model.maths import HALF, TINY, f32, total
+from redpso.model.memory import Memory, Rows
+from redpso.model.saplings import BINS, CANDIDATES_MAX, GAIN, new_bench, score_cuts
+from redpso.model.scaling import COUNTER
+
+PAIRED_COLUMNS_MAX = 64
+
+
+def gains_alone(kept: Rows, rows: Ints, classes: int, seed: int) -> Doubles:
+    """Return the nats that the best single cut on each column gains, beyond what noise would."""
+    bench = new_bench(1, 1, classes)
+    bench.tally[:] = np.bincount(kept.tags["label"][rows], minlength=classes)
+    gains = np.zeros(kept.values.shape[1])
+    for start in range(0, len(gains), CANDIDATES_MAX):
+        columns = np.arange(start, min(start + CANDIDATES_MAX, len(gains)))
+        score_cuts(kept, rows, columns, bench, seed)
+        gains[columns] = bench.work[GAIN, : BINS * len(columns)].reshape(BINS, -1).max(axis=0)
+    gains -= 3 + np.count_nonzero(bench.tally)
+    return np.maximum(gains, 0) * (kept.scale[COUNTER] == 0)
+
+
+def gains_in_pairs(kept: Rows, rows: Ints, columns: Ints, rng: np.random.Generator) -> Doubles:
+    """Return the same for each column's best product with another, which finds an exclusive or.
+
+    To bound the cost, it looks at the class of one random row, and at `columns` only.
+    """
+    gains, labels = np.zeros(kept.values.shape[1]), kept.tags["label"][rows]
+    lines = np.empty((len(columns) + 2, len(rows)), np.float32)
+    lines[:-2], lines[-2] = kept.scaled[rows].T[columns], labels == rng.choice(labels)
+    best = np.zeros(len(columns), np.float32)
+    score_pairs(lines, best)
+    gains[columns] = np.maximum(best - 1 - np.log(len(columns) ** 2), 0)
+    return gains
+
+
+def shifted_columns(memory: Memory) -> NDArray[np.bool_]:
+    """Mark the columns whose mean differs by class. All rows count, so a slight shift shows."""
+    scaled = memory.kept.scaled
+    sizes = np.array([len(rows) for rows in memory.by_class.values()])
+    means = np.array([scaled.take(rows, axis=0).mean(axis=0) for rows in memory.by_class.values()])
+    scatter = sizes[:, None] * (means - np.average(means, axis=0, weights=sizes)) ** 2
+    limit = (np.sqrt(len(sizes) - 1) + 2.3) ** 2  # Chi-squared: noise passes once in a thousand.
+    return np.asarray(scatter.sum(axis=0) > limit * scaled[: memory.count : 16].var(axis=0))
+
+
+@kernel_in_place
+def score_pairs(lines: Floats, best: Floats) -> None:
+    """`lines` [columns + 2, rows] ends with the class's flags and a line of scratch."""
+    flags, products = lines[-2], lines[-1]
+    for line in lines[:-1]:
+        mean = total(line) / f32(len(line))
+        for at in range(len(line)):
+            line[at] -= mean
+    for first in range(len(best)):
+        for at in range(len(flags)):
+            products[at] = flags[at] * lines[first, at]
+        for second in range(first):
+            other, agreement, energy = lines[second], TINY, TINY
+            for at in range(len(flags)):
+                term = products[at] * other[at]
+                agreement += term
+                energy += term * term
+            gain = HALF * agreement * agreement / energy  # Half a squared z-score is about nats.
+            best[first], best[second] = max(best[first], gain), max(best[second], gain)
