@@ -1,5 +1,6 @@
 """Array types, resizing, and arrays as plain data in a snapshot."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -21,6 +22,14 @@ def resized(array: NDArray[Any], shape: tuple[int, ...], fill: float = 0) -> NDA
     shared = tuple(slice(min(old, new)) for old, new in zip(array.shape, shape, strict=True))
     result[shared] = array[shared]
     return result
+
+
+def aligned(shape: tuple[int, ...], dtype: Any = np.float32) -> NDArray[Any]:
+    """Return zeros that begin at a cache line, so that no vector of them straddles two."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    room = np.zeros(size + 64, np.uint8)
+    start = -room.ctypes.data % 64
+    return room[start : start + size].view(dtype).reshape(shape)
 
 
 def require(condition: object, what: str) -> None:

@@ -29,7 +29,8 @@ _HEAD = [
     ("source", "<u4"),  # A hash of its name.
     ("origin", "<i4"),  # The step whose ticket this one uses: itself, if it brought one.
     ("remembered", "<i4"),  # How many rows the memory held before this step.
-    ("repeats", "<i4"),  # Whether the step before predicted this very row.
+    ("repeats", "<u2"),  # Whether the step before predicted this very row.
+    ("cells", "<u2"),  # How many of its values are present.
 ]
 _TICKET = [
     ("sequence", "<u4"),  # The row's number within its source.
@@ -45,7 +46,10 @@ _TICKET = [
 STEP = np.dtype(_HEAD + _TICKET)
 TICKET_START = np.dtype(_HEAD).itemsize
 TICKET_BYTES = STEP.itemsize - TICKET_START
+# The same bytes, with the ticket in one piece.
+STUB = np.dtype([*_HEAD, ("ticket", f"V{TICKET_BYTES}")])
 pack_step = struct.Struct(f"<iiIi8x{TICKET_BYTES}s").pack
+unpack_answer = struct.Struct(f"<22xH{TICKET_BYTES}s").unpack_from  # Its cells and ticket.
 
 STEPS_MAX = 2_048
 CELLS_MAX = 2**17  # Of steps times columns, so that a batch stays in the processor's cache.

@@ -1,5 +1,6 @@
 """The hybrid's trees: few types, eager splits, a head start, and a swarm that follows the gains."""
 
+import random
 from functools import partial
 
 import numpy as np
@@ -11,8 +12,9 @@ from redpso.model.forest import Forest, Seedling
 from redpso.model.memory import Memory, thinned
 from redpso.model.saplings import CANDIDATES_MAX, ROWS_PER_SPLIT, grow_sapling, new_bench
 from redpso.model.scout import PAIRED_COLUMNS_MAX, gains_alone, gains_in_pairs, shifted_columns
+from redpso.model.steps import BlockReport
 from redpso.model.trees import Rules, Trees
-from redpso.model.variants import BLOCK_ROWS, Recipe
+from redpso.model.variants import BLOCK_ROWS, LAYERS, Recipe
 from redpso.model.workers import Workers
 
 SAPLING_LEAVES = 128
@@ -43,6 +45,7 @@ class EagerForest(Forest):
         super().__init__(recipe, memory, bytes_max, workers)
         self._relevance: Doubles = np.zeros(0)  # Each column's share of what cuts lately gained.
         self._swarms = "swarm" not in recipe.without
+        self._luck = 0  # Of this review's new trees.
 
     @property
     def relevance(self) -> Doubles:
@@ -63,15 +66,14 @@ class EagerForest(Forest):
 
     def set_reduced(self, reduced: bool) -> None:
         """In RED2 mode only the newest tree of each layer works, and it does not split."""
-        self.reduced = reduced
-        self.rules = EagerForest.rules._replace(grace=0.0) if reduced else EagerForest.rules
-        info = self.trees.info
-        info["awake"] = not reduced
+        self.reduced, info = reduced, self.trees.info
+        info["awake"] = info["grows"] = not reduced
         newest = {layer: tree for tree, layer in enumerate(info["layer"].tolist())}
         info["awake"][list(newest.values())] = 1
 
     def start_over(self, owners: Ints, rng: np.random.Generator) -> None:
         """While the window is under a block long, give each type one tree grown from all of it."""
+        self._luck = int(rng.integers(2**62))
         if len(owners) > len(self.owners):
             self.layers = [[] for _ in self.layers]
         self._fit_types(owners, rng)
@@ -82,6 +84,10 @@ class EagerForest(Forest):
             for kind in range(len(particles))
         ]
         self._regrow(np.zeros(0, np.int64), seedlings, rng)
+
+    def close_block(self, number: int, owners: Ints, rng: np.random.Generator) -> BlockReport:
+        self._luck = int(rng.integers(2**62))
+        return super().close_block(number, owners, rng)
 
     def _scores(self) -> Doubles:
         return 1.0 - self.trees.info["loss"].astype(np.float64)
@@ -133,20 +139,18 @@ class EagerForest(Forest):
     def _bytes_allowed(self) -> int:
         return min(self.bytes_max, BYTES_PER_COLUMN_AND_CLASS * len(self.owners) * self.classes)
 
-    def _sample(self, rng: np.random.Generator, reach: float) -> Ints:
-        """Return rows from the last `reach`, topped up with older ones of classes that it lacks."""
-        memory, size = self.memory, SAPLING_ROWS // (2 if self.reduced else 1)
-        start = max(memory.count - int(reach), memory.archived)
-        found = memory.count - start
-        rows = start + (np.arange(found) if found <= size else rng.integers(found, size=size))
-        counts = np.bincount(memory.labels[rows], minlength=self.classes).tolist()
-        least = min(SAPLING_ROWS_PER_CLASS, size // len(memory.by_class))
-        extra = [
-            own[rng.integers(older, size=lacking)] if older > lacking else own[:older]
-            for label, own in memory.by_class.items()
-            if (lacking := least - counts[label]) > 0 and (older := int(own.searchsorted(start)))
-        ]
-        return np.concatenate([rows, *extra])
+    def _sapling(self, tree: int, leaves: int, first: bool) -> partial[None]:
+        """Return the work of growing a tree. Its chances do not depend on the other trees'."""
+        memory, trees = self.memory, self.trees
+        layer, kind = trees.info[tree].item()[:2]
+        chance = random.Random(self._luck + 2**62 * (layer + LAYERS * kind))
+        # Stretches of different lengths compete, so no one length need suit the stream.
+        reach = int(REACH_ROWS_MIN * 2 ** chance.uniform(first, 4.5))
+        size = SAPLING_ROWS // (2 if self.reduced else 1)
+        sample = memory.sample(reach, size, SAPLING_ROWS_PER_CLASS, chance.getrandbits(62))
+        bench = new_bench(leaves, trees.columns.shape[1], self.classes)
+        lesson = (memory.kept, sample, bench, CHANCES[layer], 0.0, chance.getrandbits(62))
+        return partial(grow_sapling, trees, tree, leaves, *lesson)
 
     def _regrow(self, kept: Ints, seedlings: list[Seedling], rng: np.random.Generator) -> None:
         memory, losses = self.memory, np.sort(self.trees.info["loss"])
@@ -155,17 +159,14 @@ class EagerForest(Forest):
         trees, new = self.trees, slice(len(kept), None)
         leaves = min(leaves, trees.counts.shape[1])
         self.set_reduced(self.reduced)
-        tasks, luck = [], rng.bit_generator.seed_seq.entropy
-        for tree in range(len(kept), len(trees.info)):
-            rng = np.random.default_rng([*luck, *trees.info[["layer", "type"]][tree].tolist(), 1])
-            # Stretches of different lengths compete, so no one length need suit the stream.
-            reach = REACH_ROWS_MIN * 2 ** rng.uniform(len(kept) == 0, 4.5)
-            info, bench = trees.info[tree], new_bench(leaves, trees.columns.shape[1], self.classes)
-            if info["awake"]:  # Else it is left to grow by itself, once it wakes.
-                lesson = (memory.kept, self._sample(rng, reach), bench, CHANCES[info["layer"]])
-                seed = int(rng.integers(2**62))
-                tasks.append(partial(grow_sapling, trees, tree, leaves, *lesson, 0.0, seed))
-        self.workers.do(tasks[::-1])  # The widest first.
+        if len(kept):  # Most new trees are gone before they could split, so each waits a block.
+            trees.info["grows"][new] = 0
+        # A tree that sleeps is left to grow by itself, once it wakes.
+        awake = len(kept) + np.flatnonzero(trees.info["awake"][new])
+        self.workers.do(
+            self._sapling(tree, leaves, len(kept) == 0)
+            for tree in awake[::-1].tolist()  # The widest first.
+        )
         trust = losses[len(losses) // 4] if len(losses) else 0.25  # As in a good older tree.
         trees.info["loss"][new] = trees.info["recent_loss"][new] = trust
         gains = np.bincount(trees.columns[new].ravel(), trees.gains[new].ravel(), len(self.owners))

@@ -23,8 +23,10 @@ SHORT_STEPS = 64  # Fewer are done before another thread would wake.
 Voter = Callable[[Batch], partial[None]]  # Gives a kernel that lacks only the number of steps.
 
 
-def _vote(voter: Voter, batch: Batch, count: int) -> None:
-    voter(batch)(count)
+def _vote(voter: Voter, batch: Batch, count: int) -> partial[None]:
+    call = voter(batch)
+    call(count)
+    return call
 
 
 class Ensemble:
@@ -45,7 +47,7 @@ class Ensemble:
         self.history = new_history()
         self.rehearsal = Rehearsal(self.memory)
         self.next_review = FIRST_REVIEWS[0]
-        self._ready: list[partial[Any]] = []  # The calls for a short run, while no array changes.
+        self._ready: list[partial[Any]] = []  # The calls for a batch, while no array changes.
 
     def rows_to_review(self) -> int:
         """Return how many more labels lead to the next review: mostly, the end of the block."""
@@ -76,41 +78,34 @@ class Ensemble:
         if memory.count + count > len(memory.kept.tags):
             memory.make_room(len(self.owners), count)
             self._ready = []
-        if self._ready and count < SHORT_STEPS:
+        if not self._ready:
+            self._run_afresh(batch, count)
+        elif self.workers.helpers and count >= SHORT_STEPS:
+            intake, *voters, decider = self._ready
+            memory.count = intake(memory.count, count)
+            self.workers.do([partial(voter, count) for voter in voters])
+            decider(count)
+        else:
             memory.count = self._ready[0](memory.count, count)
             for call in self._ready[1:]:
                 call(count)
-        else:
-            self._run_afresh(batch, count)
         if self.learned + labels < self.next_review:
             self.learned += labels
             return None
-        self.learned, self._ready = self.next_review, []
+        self.learned = self.next_review
         self.next_review += self.rows_to_review()
         return self._review()
 
     def _run_afresh(self, batch: Batch, count: int) -> None:
         intake = partial(take_in, self.memory.kept, batch)
         self.memory.count = intake(self.memory.count, count)
-        shared = bool(self.workers.helpers) and count >= SHORT_STEPS
-        voters = self._voters(shared=shared)
-        if shared:
-            self.workers.do(partial(_vote, voter, batch, count) for voter in voters)
-        else:
-            for voter in voters:
-                _vote(voter, batch, count)
-        self._decider(batch)(count)
-        if count < SHORT_STEPS:
-            calls: list[partial[Any]] = [
-                intake,
-                *(voter(batch) for voter in voters),
-                self._decider(batch),
-            ]
-            self._ready = [undispatched(call) for call in calls]
+        calls = self.workers.do([partial(_vote, voter, batch, count) for voter in self._voters()])
+        decider = _vote(self._decider, batch, count)
+        self._ready = [undispatched(call) for call in (intake, *calls, decider)]
 
-    def _voters(self, *, shared: bool) -> list[Voter]:
+    def _voters(self) -> list[Voter]:
         """Return the parts that vote on a batch. They write to nothing in common."""
-        if not shared:
+        if not self.workers.helpers:
             return [self.forest.voter]
         return [partial(self.forest.voter, first=layer, last=layer) for layer in range(LAYERS)]
 
@@ -126,6 +121,7 @@ class Ensemble:
         return np.random.default_rng([self.seed, self.learned])
 
     def _renew_forest(self, rng: np.random.Generator) -> BlockReport | None:
+        self._ready = []
         block, rest = divmod(self.learned, BLOCK_ROWS)
         if rest:
             self.forest.start_over(self.owners, rng)

@@ -75,6 +75,8 @@ class RedPSO(base.Classifier):
         # The latest answers, with their rows' keys. Asking again must not make the labels older.
         self._answered: tuple[list[int], Answers] | None = None
         self._asked_names: list[Any] = []
+        self._asked_row: tuple[dict[str, Any], int] = ({}, _key({}))  # And its key.
+        self._mixed = False  # Whether the latest frame held more than numbers.
         self._repeats = 0
         self._text_names: list[Any] = []
 
@@ -83,8 +85,11 @@ class RedPSO(base.Classifier):
         return True
 
     def learn_one(self, x: Mapping[Any, Any], y: Any) -> None:
-        ticket = self._ticket(_key(x))
-        self._lessons.learn(self._named(x), self._name(y), ticket=ticket)
+        row, key = self._asked_row
+        if x != row:
+            row, key = self._named(x), _key(x)
+        ticket = self._tickets.get(key) or self._older_tickets.get(key)
+        self._lessons.learn(row, self._name(y), ticket=ticket)
         self._answered = None
         if len(self._lessons.entries) >= LESSONS_WAITING_MAX:
             self._run()
@@ -98,25 +103,31 @@ class RedPSO(base.Classifier):
         return dict(zip(self._names, answers.probabilities[at].tolist(), strict=False))
 
     def learn_many(self, X: Any, y: Any) -> None:
-        columns, rows = _columns(X)
+        columns, rows = self._read(into_frame(X))
         labels = into_series(y).to_list()
         if len(labels) != rows:
             raise ValueError(f"X has {rows} rows, but y has {len(labels)} labels.")
         keys = _keys(columns, rows) if self._tickets or self._older_tickets else []
-        tickets = {row: ticket for row, key in enumerate(keys) if (ticket := self._ticket(key))}
-        names = [self._name(label) for label in labels]
+        newer, older = self._tickets.get, self._older_tickets.get
+        tickets = {
+            row: found for row, key in enumerate(keys) if (found := newer(key) or older(key))
+        }
+        names = {label: self._name(label) for label in dict.fromkeys(labels)}
         self._run()
-        self._learner.run_table(columns, np.arange(rows), names, tickets=tickets)
+        lessons = list(map(names.__getitem__, labels))
+        self._learner.run_table(columns, np.arange(rows), lessons, tickets=tickets)
         self._answered = None
 
     def predict_many(self, X: Any) -> Any:
-        labels = [self._labels[name] for name in self._answer_many(X).labels]
-        return to_native_series(labels, name=None, like=into_frame(X))
+        frame = into_frame(X)
+        labels = list(map(self._labels.__getitem__, self._answer_many(frame).labels))
+        return to_native_series(labels, name=None, like=frame)
 
     def predict_proba_many(self, X: Any) -> Any:
-        probabilities = self._answer_many(X).probabilities
+        frame = into_frame(X)
+        probabilities = self._answer_many(frame).probabilities
         labels = list(self._names)[: probabilities.shape[1]]
-        return to_native_frame(probabilities, like=into_frame(X), columns=labels)
+        return to_native_frame(probabilities, like=frame, columns=labels)
 
     def describe(self) -> dict[str, Any]:
         """Return the features relied on, the sizes of types, the weights and the label delay."""
@@ -140,8 +151,10 @@ class RedPSO(base.Classifier):
             self._text_names = list(x)
         return {str(name): value for name, value in x.items()}
 
-    def _ticket(self, key: int) -> bytes | None:
-        return self._tickets.get(key) or self._older_tickets.get(key)
+    def _read(self, frame: Any) -> tuple[dict[str, NDArray[Any]], int]:
+        columns = _columns(frame, self._mixed)
+        self._mixed = any(values.dtype.hasobject for values in columns.values())
+        return columns, len(frame)
 
     def _run(self) -> Answers:
         steps, self._lessons = self._lessons, Steps()
@@ -154,8 +167,8 @@ class RedPSO(base.Classifier):
             if keys and keys[at := self._repeats % len(keys)] == key and self._same(x):
                 self._repeats += 1
                 return answers, at
-        self._lessons.predict(self._named(x))
-        self._asked_names = list(x)
+        self._lessons.predict(row := self._named(x))
+        self._asked_names, self._asked_row = list(x), (row, key)
         answers = self._run()
         self._note([key], answers)[key] = answers.tickets[0]
         return answers, 0
@@ -163,9 +176,9 @@ class RedPSO(base.Classifier):
     def _same(self, names: Any) -> bool:
         return list(names) == self._asked_names
 
-    def _answer_many(self, X: Any) -> Answers:
-        columns, rows = _columns(X)
-        keys, names = _keys(columns, rows), into_frame(X).columns
+    def _answer_many(self, frame: Any) -> Answers:
+        columns, rows = self._read(frame)
+        keys, names = _keys(columns, rows), frame.columns
         if self._answered and self._answered[0] == keys and self._same(names):
             return self._answered[1]
         self._run()
@@ -190,17 +203,17 @@ class RedPSO(base.Classifier):
         self._learner = Learner.restore(state["_learner"], threads=self.threads)
 
 
-def _columns(X: Any) -> tuple[dict[str, NDArray[Any]], int]:
-    frame = into_frame(X)
-    if (table := frame.to_numpy()).dtype.kind in "fiub":  # Far quicker than column by column.
-        return dict(zip(map(str, frame.columns), table.T, strict=True)), len(frame)
+def _columns(frame: Any, mixed: bool) -> dict[str, NDArray[Any]]:
+    """Numbers are far quicker taken at once, but trying that is slow if a frame is `mixed`."""
+    if not mixed and (table := np.asarray(frame.to_native())).dtype.kind in "fiub":
+        return dict(zip(map(str, frame.columns), table.T, strict=True))
     columns = {}
     for series in frame.iter_columns():
         values = series.to_numpy()
         if values.dtype.kind not in "fiub":
             values = np.where(series.is_null().to_numpy(), np.array(None), values.astype(object))
         columns[str(series.name)] = values
-    return columns, len(frame)
+    return columns
 
 
 def _key(x: Mapping[Any, Any]) -> int:

@@ -34,7 +34,7 @@ def new_trees(count: int, leaves: int, width: int, classes: int, *, bayes: bool)
         np.zeros((count, leaves, classes, 5 if bayes else 3, width), np.float32),
         np.zeros((count, width), np.float32),
     )
-    trees.info["leaves"] = trees.info["awake"] = 1
+    trees.info["leaves"] = trees.info["awake"] = trees.info["grows"] = 1
     trees.nodes["column"][:, 0] = LEAF
     trees.bounds[:, :, 0], trees.bounds[:, :, 1] = 1e30, -1e30
     return trees
@@ -49,10 +49,12 @@ def transplant(old: Trees, chosen: Ints, new: Trees, places: Ints) -> None:
     new.columns[places, :width] = old.columns[chosen, :width]
     new.gains[places, :width] = old.gains[chosen, :width]
     old_nodes, new_nodes = old.nodes.view(f"V{NODE.itemsize}"), new.nodes.view(f"V{NODE.itemsize}")
-    sizes = old.info["leaves"][chosen].tolist()
-    for tree, place, leaves in zip(chosen.tolist(), places.tolist(), sizes, strict=True):
+    sizes = old.info[["leaves", "grows"]][chosen].tolist()
+    for tree, place, (leaves, grows) in zip(chosen.tolist(), places.tolist(), sizes, strict=True):
         new_nodes[place, : 2 * leaves] = old_nodes[tree, : 2 * leaves]
         new.counts[place, :leaves, :, :classes] = old.counts[tree, :leaves]
+        if not grows:
+            continue
         new.progress[place, :leaves] = old.progress[tree, :leaves]
         new.bounds[place, :leaves, :, :width] = old.bounds[tree, :leaves, :, :width]
         new.moments[place, :leaves, :classes, :, :width] = old.moments[tree, :leaves, ..., :width]
@@ -95,6 +97,7 @@ def load_trees(saved: Plain, columns: int, classes: int, bytes_max: int, *, baye
     within(info["leaves"], 1, leaves, "a tree's size")
     within(info["layer"], 0, LAYERS - 1, "a tree's layer")
     within(info["width"], 1, width, "a tree's width")
+    within(info["grows"], bayes, 1, "whether a tree grows")
     within(info["tested"], 0, 2**30, "a tree's count of rows")
     within(info["hits"], 0, info["tested"], "a tree's count of hits")
     for name in ("weight", "loss", "recent_loss"):

@@ -91,9 +91,9 @@ class Hybrid(Ensemble):
         seed = self.seed ^ self.learned // BLOCK_ROWS
         return partial(run_nets, self.nets, shown, turns, *rows, seed)
 
-    def _voters(self, *, shared: bool) -> list[Voter]:
+    def _voters(self) -> list[Voter]:
         others = [] if self.forest.reduced else [self._nets_voter, self._neighbours_voter]
-        return [*others, *super()._voters(shared=shared)[::-1], self._discriminant_voter]
+        return [*others, *super()._voters()[::-1], self._discriminant_voter]
 
     def _decider(self, batch: Batch) -> partial[None]:
         if self._outlook is None:

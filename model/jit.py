@@ -63,6 +63,10 @@ def undispatched(call: partial[Any]) -> partial[Any]:
 
     Only for a kernel that is always given the same types, and has been called with them.
     """
-    dispatcher: Any = call.func
-    signatures: Any = getattr(dispatcher, "signatures", ())
-    return partial(dispatcher.compile(signatures[0]), *call.args) if len(signatures) == 1 else call
+    return partial(_entry(call.func), *call.args)
+
+
+@cache
+def _entry(dispatcher: Any) -> Any:
+    signatures = getattr(dispatcher, "signatures", ())
+    return dispatcher.compile(signatures[0]) if len(signatures) == 1 else dispatcher

@@ -21,6 +21,7 @@ from redpso.model.batch import (
     TICKET_START,
     new_batch,
     pack_step,
+    unpack_answer,
 )
 from redpso.model.ensemble import Ensemble
 from redpso.model.hybrid import Hybrid
@@ -45,11 +46,9 @@ def _hash(source: str) -> int:
     return zlib.crc32(source.encode(errors="replace"))
 
 
-def _blank(raw: Doubles) -> NDArray[np.bool_]:
-    blank: Any = np.isnan(raw[:, :1]).all(axis=1)
-    if blank.any():
-        blank[blank] = np.isnan(raw[blank]).all(axis=1)
-    return np.asarray(blank)
+@lru_cache(maxsize=4_096)
+def _question(source: str) -> bytes:
+    return pack_step(ASK, 0, _hash(source), 0, b"")
 
 
 class Learner:
@@ -112,14 +111,13 @@ class Learner:
         """Make the steps in order."""
         schema, ensemble = self._schema, self._ensemble
         self._begin()
-        heads, rows, asked, pack_plain = self._heads, self._rows, self._asked, schema.pack_plain
+        heads, rows, asked, pack_usual = self._heads, self._rows, self._asked, schema.pack_usual
         for fields, label, source, ticket, rehearse in steps.entries:
-            row = pack_plain(fields)
+            row = pack_usual(fields)
             if label is None:
                 asked.append(len(heads))
-                heads.append(pack_step(ASK, 0, _hash(source), 0, b""))
-                rows.append(row := row or schema.pack(fields))
-                self._blind.append(row == schema.blank)
+                heads.append(_question(source))
+                rows.append(row or schema.pack(fields))
             else:
                 number = schema.class_numbers.get(label)
                 if number is None or row is None:
@@ -172,8 +170,10 @@ class Learner:
         heads, rows, asked = b"".join(self._heads), b"".join(self._rows), self._asked
         self._step_bytes[: len(heads)], self._raw_bytes[: len(rows)] = heads, rows
         self._run_batch(len(self._heads), self._labels, len(asked))
-        made = self._step_bytes[TICKET_START : len(heads)].tobytes()
-        self._tickets += [made[at * STEP_BYTES : at * STEP_BYTES + TICKET_BYTES] for at in asked]
+        for at in asked:
+            cells, ticket = unpack_answer(self._step_bytes, at * STEP_BYTES)
+            self._tickets.append(ticket)
+            self._blind.append(not cells)
         self._labels = 0
         del self._heads[:], self._rows[:], asked[:]
 
@@ -197,23 +197,23 @@ class Learner:
             raise ValueError(f"{len(step_rows)} step_rows, but {len(step_labels)} step_labels.")
         self._begin()
         table = Table(columns)
-        plan = Plan(table, np.asarray(step_rows, np.int64), step_labels, self._schema, tickets)
-        start = reported = 0
-        while start < len(plan.rows):
+        rows = np.ascontiguousarray(step_rows, np.int64)
+        plan = Plan(table, rows, step_labels, self._schema, tickets or {})
+        start, reported = plan.start, 0
+        while start < plan.end:
             if start in plan.growth:
                 self._grow(*plan.growth[start])
-            end = plan.cut(start, self._room, self._labels_max)
-            table.fill(self._batch.raw, plan.rows[start:end], self._schema)
-            steps = self._batch.steps[: end - start]
-            plan.write(steps, start, _hash(source))
-            self._run_batch(end - start, *plan.count(start, end))
-            self._tickets += plan.take_tickets(steps, start)
-            self._blind += _blank(self._batch.raw[: end - start])[steps["role"] == ASK].tolist()
-            start = end
+            batch = self._batch
+            count, labels, asked = plan.fetch(start, self._labels_max, _hash(source), batch.steps)
+            table.fill(batch.raw, plan.rows[start : start + count], self._schema)
+            self._run_batch(count, labels, asked)
+            plan.keep(start, batch.steps[:count])
+            start += count
             if progress:
-                done = len(step_rows) * end // len(plan.rows)
+                done = len(step_rows) * (start - plan.start) // (plan.end - plan.start)
                 progress(done - reported)
                 reported = done
+        self._tickets, self._blind = plan.answers()
         return self._finish()
 
     def _begin(self) -> None:
@@ -324,7 +324,7 @@ def warm_up() -> None:
     """Compile or load every kernel, so that none compiles in mid-stream."""
     steps = Steps()
     steps.predict({})
-    for row in range(8):
+    for row in range(8):  # The classes alternate, since labels in runs are not scouted in pairs.
         steps.learn({"a": float(row), "b": float(row % 3)}, str(row % 2))
     for variant in ("red-pso3", "hybrid"):
         Learner(variant).run(steps)

@@ -26,7 +26,7 @@ def log(x: Any) -> Any:
 @kernel_part
 def exp(x: Any) -> Any:
     """Return e^x for a float32 x <= 0, to within 0.4% of itself down to -1."""
-    y = ONE + max(f32(x), f32(-30)) * f32(1 / 128)
+    y = ONE + (f32(x) if x > f32(-30) else f32(-30)) * f32(1 / 128)
     for _ in range(7):
         y *= y
     return y
@@ -45,6 +45,13 @@ def draw(seed: int, counter: int) -> int:
 def pick(seed: int, counter: int, size: int) -> int:
     """Return a random index below `size`."""
     return (draw(seed, counter) * size) >> 31
+
+
+@kernel_part
+def clamp(x: Any, low: Any, high: Any) -> Any:
+    """Return `low` for NaN. `min` and `max` are slower, for their care of it."""
+    x = x if x > low else low
+    return x if x < high else high
 
 
 @kernel_part

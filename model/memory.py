@@ -22,7 +22,7 @@ from redpso.model.arrays import (
 )
 from redpso.model.batch import ECHO, TEACH, Batch
 from redpso.model.jit import kernel_in_place
-from redpso.model.maths import f32
+from redpso.model.maths import f32, pick
 from redpso.model.scaling import COUNTER, SCALE_ROWS, adjust, scale_row
 from redpso.model.schema import CLASSES_MAX, MAGNITUDE_MAX
 from redpso.model.variants import BLOCK_ROWS
@@ -62,11 +62,13 @@ def take_in(kept: Rows, batch: Batch, count: int, steps: int) -> int:
     counter = kept.scale[COUNTER]
     for at in range(steps):
         step, raw, row, scaled = batch.steps[at], batch.raw[at], batch.rows[at], batch.scaled[at]
+        cells = 0
         for column in range(len(row)):
-            row[column] = raw[column] if abs(raw[column]) <= MAGNITUDE_MAX else np.nan
+            present = abs(raw[column]) <= MAGNITUDE_MAX
+            row[column] = raw[column] if present else np.nan
+            cells += present
         scale_row(kept.scale, row, scaled)
-        step.remembered = count
-        step.repeats = 0
+        step.remembered, step.repeats, step.cells = count, 0, cells
         if step.role >= TEACH:
             values, kept_scaled, tag = kept.values[count], kept.scaled[count], kept.tags[count]
             before = batch.raw[max(at - 1, 0)]
@@ -97,6 +99,35 @@ def count_moves(kept: Rows, first: int, count: int, latest: Ints, moves: Floats)
                 rises[column] += f32(now[column] > before[column])
                 falls[column] += f32(now[column] < before[column])
         latest[source] = row
+
+
+@kernel_in_place
+def draw_rows(
+    kept: Rows, start: int, count: int, size: int, least: int, seed: int, tally: Ints, rows: Ints
+) -> int:
+    """Put up to `size` rows from `start` on in `rows`, and return how many it then holds.
+
+    Older rows, taken in a scattered order, bring each class up to `least` if they can.
+    `tally` [classes] comes as 0 for the classes that there are, and as `least` for the others.
+    """
+    found = count - start
+    end = min(found, size)
+    for at in range(end):
+        rows[at] = start + (pick(seed, at, found) if found > size else at)
+        tally[kept.tags[rows[at]].label] += 1
+    lacking = 0
+    for label in range(len(tally)):
+        lacking += max(least - tally[label], 0)
+    row, stride = pick(seed, size, start), 104_729 % max(start, 1)  # A prime, so all get a turn.
+    for _ in range(start):
+        if not lacking:
+            break
+        tag = kept.tags[row]
+        if tally[tag.label] < least and not tag.echo:
+            tally[tag.label] += 1
+            rows[end], end, lacking = row, end + 1, lacking - 1
+        row += stride if row + stride < start else stride - start
+    return end
 
 
 class Memory:
@@ -223,6 +254,17 @@ class Memory:
         window, early, middle, late = own.searchsorted(marks).tolist()
         rare = window == len(own) or self.frequencies[label] < RARE_SHARE * self.frequencies.sum()
         return bool(rare) and (middle == len(own) or 0 < early == late)
+
+    def sample(self, reach: int, size: int, per_class: int, seed: int) -> Ints:
+        """Return rows from the last `reach`, topped up with older ones of classes that it lacks."""
+        start, least = (
+            max(self.count - reach, self.archived),
+            min(per_class, size // len(self.by_class)),
+        )
+        tally = np.full(CLASSES_MAX, least)
+        tally[list(self.by_class)] = 0
+        rows = np.empty(2 * size, np.int64)
+        return rows[: draw_rows(self.kept, start, self.count, size, least, seed, tally, rows)]
 
     def before(self, end: int, most: int) -> list[Ints]:
         """Return, for each class, up to `most` of its rows before `end`, evenly spread."""

@@ -248,7 +248,7 @@ def mix(mixer: Mixer, outlook: Outlook, history: History, batch: Batch, count: i
             continue
         open_ticket(step, source, HYBRID_TICKET, outlook.reduced)
         _size_jump(mixer.watch[0], step)
-        plain = outlook.plain_nodes[find_leaf(outlook.plain_nodes, batch.rows[at])].child
+        plain = outlook.plain_nodes[find_leaf(outlook.plain_nodes, batch.rows[at], 0)].child
         for label in range(len(shares)):
             known = label < outlook.plain_counts.shape[2]
             opinions[PLAIN_TREE, at, label] = outlook.plain_counts[plain, 0, label] if known else 0

@@ -1,22 +1,23 @@
 """Nearest neighbours among the latest rows and a sample of every class."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from redpso.model.arrays import Doubles, Floats, Ints, Records, resized
+from redpso.model.arrays import Doubles, Floats, Ints, Records, aligned, resized
 from redpso.model.batch import NEIGHBOURS, TEACH
 from redpso.model.jit import kernel_in_place, kernel_part
-from redpso.model.maths import TINY, ZERO, clear, f32, log
+from redpso.model.maths import HALF, ZERO, clamp, clear, f32, log
 from redpso.model.memory import ARCHIVE_ROWS_PER_CLASS, Memory, Rows
 
 RECENT = 1_024
 OLDER = 1_024
 COUNT = 12
 LANES = 64
-FAR = f32(1e30)
-PLACE_BITS = 0xFFF
+UNITS = 4_000  # To a distance of 1. Small integers are compared twice as fast as floats.
+SCALED_MAX = f32(8)  # So that no distance overflows 16 bits.
+PLACE_BITS = 12
 NOBODY = np.int32(2**31 - 1)
 
 
@@ -24,10 +25,11 @@ class Index(NamedTuple):
     """A ring of recent rows, then older ones. It can be rebuilt from the memory."""
 
     columns: Ints  # [width], a multiple of 4
-    weights: Floats  # [width]
-    points: Floats  # [width + 1, places], and then a handicap: FAR for an empty place
+    weights: Floats  # [width], which add up to UNITS
+    points: NDArray[np.int16]  # [width, places and some padding]
+    numbers: NDArray[np.int32]  # [places]: each one's own, or NOBODY while it is empty
     labels: NDArray[np.uint8]  # [places]
-    distances: Floats  # [places]
+    distances: NDArray[np.uint16]  # [places]
     lanes: NDArray[np.int32]  # [LANES]
 
 
@@ -40,13 +42,13 @@ def build_index(memory: Memory, count: int, columns: Ints, relevance: Doubles) -
     places = RECENT + -(-len(older) // LANES) * LANES
     index = Index(
         resized(columns, (width,)),
-        (weights / (weights.sum() or 1)).astype(np.float32),
-        np.zeros((width + 1, places), np.float32),
+        (UNITS * weights / (weights.sum() or 1)).astype(np.float32),
+        aligned((width, places + 32), np.int16),  # Lines of 2^n bytes would share a cache set.
+        np.full(places, NOBODY),
         np.zeros(places, np.uint8),
-        np.zeros(places, np.float32),
+        aligned((places,), np.uint16),
         np.zeros(LANES, np.int32),
     )
-    index.points[width] = FAR
     recent = np.arange(max(count - RECENT, 0), count)
     places_taken = np.concatenate([recent % RECENT, RECENT + np.arange(len(older))])
     enter_rows(index, memory.kept, np.concatenate([recent, older]), places_taken)
@@ -54,10 +56,21 @@ def build_index(memory: Memory, count: int, columns: Ints, relevance: Doubles) -
 
 
 @kernel_part
+def _coordinate(index: Index, row: Floats, k: int) -> Any:
+    value = row[np.uint64(index.columns[k])]
+    return np.int16(clamp(value, -SCALED_MAX, SCALED_MAX) * index.weights[k])
+
+
+@kernel_part
+def _gap(a: Any, b: Any) -> Any:
+    return np.uint16(max(a, b) - min(a, b))
+
+
+@kernel_part
 def _enter(index: Index, kept: Rows, row: int, place: int) -> None:
     for k in range(len(index.columns)):
-        index.points[k, place] = kept.scaled[row, index.columns[k]] * index.weights[k]
-    index.points[len(index.columns), place] = ZERO
+        index.points[k, place] = _coordinate(index, kept.scaled[row], k)
+    index.numbers[place] = place
     index.labels[place] = kept.tags[row].label
 
 
@@ -70,48 +83,41 @@ def enter_rows(index: Index, kept: Rows, rows: Ints, places: Ints) -> None:
 @kernel_part
 def _measure(index: Index, row: Floats) -> None:
     """Fill in the weighted Manhattan distances, four columns to a pass."""
-    columns, weights, points, distances = (
-        index.columns,
-        index.weights,
-        index.points,
-        index.distances,
-    )
-    handicaps = points[len(columns)]
+    points, distances = index.points, index.distances
     for place in range(len(distances)):
-        distances[place] = handicaps[place]
-    for k in range(0, len(columns), 4):
+        distances[place] = 0
+    for k in range(0, len(points), 4):
         a, b, c, d = points[k], points[k + 1], points[k + 2], points[k + 3]
-        p, q = row[columns[k]] * weights[k], row[columns[k + 1]] * weights[k + 1]
-        r, s = row[columns[k + 2]] * weights[k + 2], row[columns[k + 3]] * weights[k + 3]
+        p, q = _coordinate(index, row, k), _coordinate(index, row, k + 1)
+        r, s = _coordinate(index, row, k + 2), _coordinate(index, row, k + 3)
         for at in range(len(distances)):
-            distances[at] += abs(a[at] - p) + abs(b[at] - q) + abs(c[at] - r) + abs(d[at] - s)
+            distances[at] += _gap(a[at], p) + _gap(b[at], q) + _gap(c[at], r) + _gap(d[at], s)
 
 
 @kernel_part
 def _poll(index: Index, shares: Floats) -> None:
-    # Positive floats sort as integers, so a distance's last bits can carry its place. Each lane
-    # keeps only its nearest: two neighbours seldom share a lane, and no sort is needed.
-    distances, lanes = index.distances, index.lanes
-    bits = distances.view(np.int32)
+    # A key is a distance followed by its place. Each lane keeps only its least: two neighbours
+    # seldom share a lane, and no sort is needed.
+    distances, numbers, lanes = index.distances, index.numbers, index.lanes
     for lane in range(len(lanes)):
         lanes[lane] = NOBODY
-    for start in range(0, len(distances), len(lanes)):
-        part = bits[start : start + len(lanes)]
-        for lane in range(len(lanes)):
-            lanes[lane] = min(lanes[lane], np.int32((part[lane] & ~PLACE_BITS) | (start + lane)))
+    for start in range(0, len(distances), LANES):
+        for lane in range(LANES):
+            at = np.uint64(start + lane)
+            lanes[lane] = min(lanes[lane], np.int32(distances[at] << PLACE_BITS | numbers[at]))
     clear(shares)
     nearest = ZERO
     for rank in range(COUNT):
         key = NOBODY
         for lane in range(len(lanes)):
             key = min(key, lanes[lane])
-        place = key & PLACE_BITS
-        if key == NOBODY or not distances[place] < FAR:
+        if key == NOBODY:
             break
-        lanes[place % LANES] = NOBODY
-        distance = distances[place] + f32(1e-4)
+        for lane in range(len(lanes)):
+            lanes[lane] = NOBODY if lanes[lane] == key else lanes[lane]
+        distance = f32(key >> PLACE_BITS) + HALF
         nearest = nearest if rank else distance
-        shares[index.labels[place]] += (nearest / distance) ** 3
+        shares[index.labels[key % 2**PLACE_BITS]] += (nearest / distance) ** 3
 
 
 @kernel_in_place
@@ -132,6 +138,6 @@ def run_neighbours(
         step.jump = 0
         for row in range(step.remembered - 1, max(step.remembered - RECENT // 4, 0) - 1, -1):
             if kept.tags[row].source == np.uint16(step.source):
-                size = 160 + 16 * log(index.distances[row % RECENT] + TINY)
-                step.jump = min(max(int(size), 1), 255)
+                size = 48 + 16 * log(index.distances[row % RECENT] + HALF)
+                step.jump = int(size)
                 break

@@ -5,11 +5,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from redpso.model.arrays import Floats, Ints, Records, resized
+from redpso.model.arrays import Floats, Ints, Records, aligned, resized
 from redpso.model.batch import LINEAR, NETWORK, TEACH
 from redpso.model.jit import kernel_in_place, kernel_part
 from redpso.model.maths import HALF, ONE, ZERO, add, clear, dot, f32, pick, softmax
 from redpso.model.memory import Rows
+from redpso.model.schema import CLASSES_MAX
 
 HIDDEN = 32
 LIVE, AVERAGE = range(2)
@@ -33,7 +34,7 @@ class Nets(NamedTuple):
     outer: Floats  # [2, classes, HIDDEN]
     gates: NDArray[np.bool_]  # [columns]: whether the network is shown each
     hard: Ints  # [HARD_ROWS]: places in the memory, modulo its size, of rows that were lately hard
-    work: Floats  # [3, the larger of HIDDEN and classes]
+    work: Floats  # [3, CLASSES_MAX]
 
 
 def new_nets(columns: int, classes: int, seed: int, old: Nets | None = None) -> Nets:
@@ -44,12 +45,13 @@ def new_nets(columns: int, classes: int, seed: int, old: Nets | None = None) -> 
     outer = rng.standard_normal((classes, HIDDEN), np.float32) * HALF
     nets = Nets(
         np.zeros((classes, 1 + columns), np.float32),
-        np.stack([inner, inner]),
-        np.stack([outer, outer]),
+        aligned((2, *inner.shape)),
+        aligned((2, *outer.shape)),
         np.ones(columns, np.bool_),
         np.arange(HARD_ROWS),
-        np.zeros((3, max(HIDDEN, classes)), np.float32),
+        aligned((3, CLASSES_MAX)),
     )
+    nets.inner[:], nets.outer[:] = inner, outer
     if old:
         nets.linear[...] = resized(old.linear, nets.linear.shape)
         nets.inner[:, : old.inner.shape[1]] = old.inner
@@ -123,7 +125,7 @@ def _teach_network(nets: Nets, shown: Ints, row: Floats, label: int, least_share
             add(blame, outer[other], shares[other])
             add(outer[other], hidden, -rate * shares[other])
     for unit in range(len(hidden)):
-        blame[unit] = blame[unit] if hidden[unit] > 0 else ZERO
+        blame[unit] *= f32(hidden[unit] > 0)
     energy = ONE
     for k in range(len(shown)):
         energy += row[shown[k]] ** 2

@@ -6,7 +6,7 @@ import numpy as np
 
 from redpso.model.arrays import Floats, Ints
 from redpso.model.jit import kernel_in_place, kernel_part
-from redpso.model.maths import ONE, TINY, ZERO, clear, f32, largest, pick, total
+from redpso.model.maths import ONE, TINY, ZERO, clamp, clear, f32, largest, pick, total
 from redpso.model.memory import Rows
 from redpso.model.scaling import COUNTER, SPREAD
 from redpso.model.trees import DEPTH_MAX, Trees, plogp, split_leaf
@@ -81,8 +81,8 @@ def score_cuts(kept: Rows, rows: Ints, columns: Ints, bench: Bench, seed: int) -
         row, histogram = kept.values[index], bench.histogram[kept.tags[index].label]
         for k in range(width):
             place = (row[np.uint64(columns[k])] - lows[k]) * scales[k]
-            if place == place:
-                histogram[np.uint64(int(min(max(place, ZERO), f32(BINS - 1))) * width + k)] += ONE
+            cell = np.uint32(clamp(place, ZERO, f32(BINS - 1))) * np.uint64(width) + np.uint64(k)
+            histogram[cell] += f32(place == place)
     for label in range(len(bench.tally)):
         if not bench.tally[label]:
             continue

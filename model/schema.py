@@ -35,6 +35,11 @@ def interpret(value: Any) -> float | str | None:
     return number if abs(number) <= MAGNITUDE_MAX else None
 
 
+def _getter(keys: list[Any]) -> Callable[[Any], tuple[Any, ...]]:
+    """Like `itemgetter`, which gives no tuple for one key or none."""
+    return itemgetter(*keys) if len(keys) > 1 else lambda items: tuple(items[key] for key in keys)
+
+
 class Schema:
     def __init__(self) -> None:
         self.classes: list[str] = []
@@ -47,18 +52,39 @@ class Schema:
         self.set_aside: set[str] = set()  # Fields that take no more categories.
         self.overflow = {"columns": 0, "classes": 0}
         self._seen_once: dict[str, set[str]] = {}
-        self.blank = b""  # A packed row in which everything is missing.
         self._row = struct.Struct("")
-        self._getter: Callable[[Fields], Sequence[Any]] | None = None
+        self._usual: Callable[[Fields], Sequence[Any]] | None = None  # Made when next needed.
 
-    def pack_plain(self, fields: Fields) -> bytes | None:
-        """Return the row as doubles if it holds a number for every column and nothing else."""
-        if self._getter is None or len(fields) != len(self.columns) or type(fields) is not dict:
+    def pack_usual(self, fields: Fields) -> bytes | None:
+        """Return the row as doubles if it has just the known fields, each with a usual value."""
+        if len(fields) != len(self.fields) or type(fields) is not dict:
             return None
+        self._usual = self._usual or self._usual_reader()
         try:
-            return self._row.pack(*self._getter(fields))
-        except (KeyError, struct.error):
+            return self._row.pack(*self._usual(fields))
+        except (KeyError, TypeError, struct.error):
             return None
+
+    def _usual_reader(self) -> Callable[[Fields], Sequence[Any]]:
+        """Expect a number of a field that has had one, and a known category of any other."""
+        numbers = _getter(list(self.numbers))
+        if not self.categories:
+            return numbers
+        places, flags = list(self.numbers.values()), {}
+        for name, known in self.categories.items():
+            if name not in self.numbers:
+                flags[name] = {own: tuple(own == other for other in known) for own in known}
+                places += known.values()
+        found = {column: at for at, column in enumerate(places)}
+        arrange = _getter([found.get(column, -1) for column in range(len(self.columns))])
+
+        def read(fields: Fields) -> Sequence[Any]:
+            cells = numbers(fields)
+            for name, own in flags.items():
+                cells += own[fields[name]]  # type: ignore[index]
+            return arrange((*cells, math.nan))
+
+        return read
 
     def pack(self, fields: Fields) -> bytes:
         """Return any row as doubles. NaN is missing, and unknown fields are left out."""
@@ -126,9 +152,7 @@ class Schema:
         else:
             self.categories.setdefault(name, {})[category] = column
         self._row = struct.Struct(f"{column + 1}d")
-        self.blank += struct.pack("d", math.nan)
-        plain = column > 0 and not self.categories  # itemgetter gives no tuple for one name.
-        self._getter = itemgetter(*self.numbers) if plain else None
+        self._usual = None
 
     def snapshot(self) -> Plain:
         return {

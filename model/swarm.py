@@ -31,7 +31,7 @@ def move(
     gained = (gbest & pbest) - features or (gbest | pbest) - features
     lost = features - (gbest & pbest)
     count = math.floor(velocity * min(len(gained), len(lost)) + 0.5)
-    return features - sample(lost, count, rng) | sample(gained, count, rng)
+    return features - sample(lost, count, rng) | sample(gained, count, rng) if count else features
 
 
 def fly(

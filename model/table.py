@@ -9,13 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from redpso.model.arrays import Doubles, Ints, Records
-from redpso.model.batch import ASK, ASK_UNSEEN, TEACH, TICKET_BYTES, TICKET_START
+from redpso.model.batch import ASK, ASK_UNSEEN, STEP, STUB, TEACH, TICKET_BYTES
 from redpso.model.jit import kernel_in_place
 from redpso.model.schema import MAGNITUDE_MAX, Schema, interpret
 
 ABSENT, NUMBERS = -1, -2
 PREDICT, UNLEARNABLE = -1, -2  # In place of a class.
-_TICKET_ONLY = np.dtype([("head", f"V{TICKET_START}"), ("ticket", f"V{TICKET_BYTES}")])
+BLANK = bytes(TICKET_BYTES)
 
 
 def factorise(values: Any) -> tuple[list[Any], Ints]:
@@ -32,6 +32,7 @@ class Table:
         lines: list[NDArray[Any]] = []
         self._numbers: dict[str, int] = {}  # A field's line.
         self._codes: dict[str, int] = {}
+        self._without_numbers: set[str] = set()
         self._categories: dict[str, dict[str, int]] = {}
         for name, column in columns.items():
             self._numbers[name] = len(lines)
@@ -43,21 +44,26 @@ class Table:
             known: dict[str, int] = {}
             codes = [known.setdefault(v, len(known)) if type(v) is str else np.nan for v in values]
             numbers = [value if type(value) is float else np.nan for value in values]
+            if float not in map(type, values):
+                self._without_numbers.add(name)
             self._codes[name], self._categories[name] = len(lines) + 1, known
             lines += [np.array(numbers)[places], np.array(codes)[places]]
         self._lines = np.array(lines, np.float64, ndmin=2)
         self._sources = np.zeros((2, 0), np.int64)
 
-    def check(self, rows: Ints) -> None:
-        size = self._lines.shape[1]
-        if self._numbers and len(rows) and not 0 <= rows.min() <= rows.max() < size:
-            raise ValueError(f"step_rows go from {rows.min()} to {rows.max()}, in {size} rows.")
+    def check(self, rows: Ints) -> int:
+        """Return the number of rows, which is as many as are asked for if there are no columns."""
+        least, most = (int(rows.min()), int(rows.max())) if len(rows) else (0, -1)
+        size = self._lines.shape[1] if self._numbers else most + 1
+        if least < 0 or most >= size:
+            raise ValueError(f"step_rows go from {least} to {most}, in {size} rows.")
+        return size
 
     def news(self, rows: Ints, schema: Schema) -> dict[int, dict[str, float | str]]:
         """Return the places in `rows` that have fields which may be new to the schema."""
         found: dict[int, dict[str, float | str]] = defaultdict(dict)
         for name, line in self._numbers.items():
-            if name in schema.numbers:
+            if name in schema.numbers or name in self._without_numbers:
                 continue
             for searched in (rows[:1], rows):
                 present = np.abs(self._lines[line][searched]) <= MAGNITUDE_MAX
@@ -65,7 +71,8 @@ class Table:
                     found[int(present.argmax())][name] = 0.0
                     break
         for name, line in self._codes.items():
-            if name in schema.set_aside:
+            known = schema.categories.get(name, {}).keys()
+            if name in schema.set_aside or self._categories[name].keys() <= known:
                 continue
             categories, codes = list(self._categories[name]), self._lines[line][rows]
             order = np.argsort(codes, kind="stable")
@@ -101,72 +108,84 @@ def gather(lines: Doubles, sources: Ints, rows: Ints, raw: Doubles) -> None:
                 raw[np.uint64(at), column] = np.float64(value == code) if flag else value
 
 
+@kernel_in_place
+def lay_out(
+    rows: Ints, labels: Ints, latest: Ints, steps: Records, places: Ints, step_rows: Ints, end: int
+) -> int:
+    """Append to `steps[:end]`, note each one's row and the place of each given, and return the end.
+
+    `latest` holds each row's latest prediction, or -1.
+    """
+    for at in range(len(rows)):
+        row, label, origin = rows[at], labels[at], latest[rows[at]]
+        places[at] = end
+        # A row without a ticket becomes two steps: a prediction that nobody sees, and the lesson.
+        if label == PREDICT or (label >= 0 and origin < 0):
+            steps[end].role, steps[end].origin = ASK if label == PREDICT else ASK_UNSEEN, end
+            latest[row] = end if label == PREDICT else origin
+            step_rows[end], origin, end = row, end, end + 1
+        if label >= 0:
+            steps[end].role, steps[end].label, steps[end].origin = TEACH, label, origin
+            step_rows[end], end = row, end + 1
+    return end
+
+
+@kernel_in_place
+def fetch(
+    planned: Records, start: int, stop: int, labels_max: int, source: int, steps: Records
+) -> tuple[int, int, int]:
+    """Copy steps to a batch, with their tickets; return the counts of steps, labels and answers."""
+    count = labels = asked = 0
+    while start + count < stop and labels < labels_max:
+        own, step = planned[start + count], steps[count]
+        steps[count] = planned[own.origin]
+        step.role, step.label, step.source = own.role, own.label, source
+        step.origin = own.origin - start if own.origin >= start else count
+        count, labels, asked = count + 1, labels + (own.role == TEACH), asked + (own.role == ASK)
+    return count, labels, asked
+
+
 class Plan:
-    """A table's steps as the kernels will see them. Making it lets the schema adopt what is new."""
+    """A table's steps as the kernels will see them. Making it lets the schema adopt what is new.
+
+    The tickets that were brought lie before `start`, as if their steps had just been made.
+    """
 
     def __init__(
-        self,
-        table: Table,
-        rows: Ints,
-        labels: Any,
-        schema: Schema,
-        tickets: Mapping[int, bytes] | None,
+        self, table: Table, rows: Ints, labels: Any, schema: Schema, tickets: Mapping[int, bytes]
     ) -> None:
-        table.check(rows)
+        size = table.check(rows)
         labels, growth = _adopt(table, rows, labels, schema)
-        steps = np.flatnonzero(labels != UNLEARNABLE)
-        rows, labels = rows[steps], labels[steps]
-        origins = _latest_predictions(rows, labels == PREDICT)
-        unpredicted = np.flatnonzero((labels >= 0) & (origins < 0))
-        brought = {}
+        self.start = len(tickets)
+        room = self.start + len(rows) + np.count_nonzero(labels >= 0)
+        self.steps, self.rows = np.zeros(room, STEP), np.empty(room, np.int64)
+        latest, places = np.full(size, -1), np.empty(len(rows), np.int64)
         if tickets:
-            pairs = zip(unpredicted.tolist(), rows[unpredicted].tolist(), strict=True)
-            brought = {step: tickets[row] for step, row in pairs if row in tickets}
-        afresh = np.zeros(len(rows), np.bool_)
-        afresh[unpredicted] = True
-        afresh[list(brought)] = False
+            owners = np.fromiter(tickets, np.int64, len(tickets))
+            used = np.flatnonzero((owners >= 0) & (owners < size))
+            latest[owners[used]] = used
+            stubs = [stub if len(stub) == TICKET_BYTES else BLANK for stub in tickets.values()]
+            brought = self.steps.view(STUB)["ticket"][: self.start]
+            brought[:] = np.frombuffer(b"".join(stubs), brought.dtype)
+        self.end = lay_out(rows, labels, latest, self.steps, places, self.rows, self.start)
+        # At these steps, to (columns, classes).
+        self.growth = {int(places[step]): sizes for step, sizes in growth.items()}
+        self._stops = [*self.growth, self.end]
 
-        # A row without a ticket becomes two steps: a prediction that nobody sees, and the lesson.
-        places = np.cumsum(1 + afresh) - 1
-        self.rows = np.repeat(rows, 1 + afresh)
-        self._labels = np.repeat(np.maximum(labels, 0), 1 + afresh)
-        self._roles = np.full(len(self.rows), ASK_UNSEEN)
-        self._roles[places] = np.where(labels == PREDICT, ASK, TEACH)
-        self._origins = np.arange(len(self.rows))
-        self._origins[places] = np.where(origins >= 0, places[origins], places - afresh)
-        self._taught = np.cumsum(self._roles == TEACH)
-        self._tickets = np.zeros(len(self.rows), _TICKET_ONLY["ticket"])
-        for step, ticket in brought.items():
-            if len(ticket) == TICKET_BYTES:
-                self._tickets[places[step]] = ticket
-        firsts = (places - afresh)[np.searchsorted(steps, list(growth))].tolist()
-        self.growth = dict(zip(firsts, growth.values(), strict=True))  # To (columns, classes).
-        self._stops = [*firsts, len(self.rows)]
+    def fetch(self, start: int, labels_max: int, source: int, steps: Records) -> tuple[int, ...]:
+        """Fill `steps` from `start` on, up to the next growth or review, and count as `fetch`."""
+        stop = min(start + len(steps), self._stops[bisect_right(self._stops, start)])
+        return fetch(self.steps, start, stop, labels_max, source, steps)
 
-    def cut(self, start: int, steps_max: int, labels_max: int) -> int:
-        """Return where the batch that begins at `start` must end."""
-        taught = self._taught[start - 1] if start else 0
-        review = int(np.searchsorted(self._taught, taught + labels_max)) + 1
-        return min(start + steps_max, review, self._stops[bisect_right(self._stops, start)])
+    def keep(self, start: int, steps: Records) -> None:
+        """Keep the tickets that a batch has made."""
+        self.steps[start : start + len(steps)].view(np.uint8)[:] = steps.view(np.uint8)
 
-    def write(self, steps: Records, start: int, source: int) -> None:
-        span = slice(start, start + len(steps))
-        origins = self._origins[span]
-        steps["role"], steps["label"] = self._roles[span], self._labels[span]
-        steps["source"] = source
-        steps["origin"] = np.where(origins >= start, origins - start, np.arange(len(steps)))
-        steps.view(_TICKET_ONLY)["ticket"] = self._tickets.take(origins)
-
-    def count(self, start: int, end: int) -> tuple[int, int]:
-        """Return how many of these steps teach, and how many want an answer."""
-        counts = np.bincount(self._roles[start:end], minlength=TEACH + 1).tolist()
-        return counts[TEACH], counts[ASK]
-
-    def take_tickets(self, steps: Records, start: int) -> list[bytes]:
-        """Keep the tickets that a batch has made, and return those of its answers."""
-        span = slice(start, start + len(steps))
-        self._tickets[span] = steps.view(_TICKET_ONLY)["ticket"]
-        return list(self._tickets[span][self._roles[span] == ASK].tolist())
+    def answers(self) -> tuple[list[bytes], list[bool]]:
+        """Return the ticket of each answer, and whether its row was blind."""
+        made = self.steps[self.start : self.end].view(STUB)
+        asked = np.flatnonzero(made["role"] == ASK)
+        return made["ticket"][asked].tolist(), (made["cells"][asked] == 0).tolist()
 
 
 def _adopt(
@@ -177,24 +196,16 @@ def _adopt(
     distinct, places = factorise(labels)
     adopted = [PREDICT if label is None else schema.adopt_class(label) for label in distinct]
     numbers = np.array([UNLEARNABLE if n is None else n for n in adopted], np.int64)[places]
-    schema.overflow["classes"] += int(np.count_nonzero(numbers == UNLEARNABLE))
-    schema.overflow["classes"] -= adopted.count(None)  # Those were counted once already.
+    if refused := adopted.count(None):  # Each was counted once already.
+        schema.overflow["classes"] += int(np.count_nonzero(numbers == UNLEARNABLE)) - refused
     lessons = np.flatnonzero(numbers >= 0)
-    classes = np.maximum.accumulate(np.maximum(numbers[lessons] + 1, size[1]))
     news = table.news(rows[lessons], schema)
+    if not news and size[1] == len(schema.classes):
+        return numbers, {}
+    classes = np.maximum.accumulate(np.maximum(numbers[lessons] + 1, size[1]))
     growth = {}
     for place in sorted({*news, *np.flatnonzero(np.diff(classes, prepend=size[1])).tolist()}):
         schema.adopt_fields(news.get(place, {}))
         if size != (len(schema.columns), classes[place]):
             size = growth[int(lessons[place])] = (len(schema.columns), int(classes[place]))
     return numbers, growth
-
-
-def _latest_predictions(rows: Ints, predicts: NDArray[np.bool_]) -> Ints:
-    """Return, for each step, the latest step so far that predicted its row, or -1."""
-    order = np.argsort(rows, kind="stable")
-    latest = np.maximum.accumulate(np.where(predicts[order], np.arange(len(rows)), -1))
-    found = (latest >= 0) & (rows[order[latest]] == rows[order])
-    origins = np.empty(len(rows), np.int64)
-    origins[order] = np.where(found, order[latest], -1)
-    return origins

@@ -14,6 +14,7 @@ from redpso.model.maths import HALF, ONE, TINY, ZERO, add, clear, exp, f32, larg
 LEAF = -1
 DEPTH_MAX = 24
 THRESHOLDS = 10
+ROUTED_STEPS = 128
 BRANCH_SHARE_MIN = f32(0.01)
 WEIGHT_MAX = f32(2**20)  # A float32 stops counting at 2^24.
 
@@ -24,6 +25,7 @@ TREE = np.dtype(
         ("width", "<i4"),  # How many columns it sees.
         ("leaves", "<i4"),
         ("awake", "<i4"),
+        ("grows", "<i4"),  # Whether its leaves gather statistics and split.
         ("hits", "<i4"),  # In this block.
         ("tested", "<i4"),
         ("weight", "<f4"),
@@ -58,28 +60,57 @@ class Trees(NamedTuple):
 
 
 class Rules(NamedTuple):
-    grace: float  # Rows between attempts to split a leaf; 0 for none.
+    grace: float  # Rows between attempts to split a leaf.
     log_inverse_delta: float
     tie: float
     fade: float  # What a leaf's latest counts keep at each row; 0 for the paper's hard votes.
     bits_min: float  # What a split must gain over all the leaf's rows.
 
 
-def new_work(width: int) -> Floats:
-    """Return scratch space for one thread."""
-    return np.zeros((9, width * THRESHOLDS), np.float32)
+class Work(NamedTuple):
+    """Scratch space for one thread."""
+
+    lines: Floats  # [9, width * THRESHOLDS]
+    nodes: NDArray[np.uint32]  # [ROUTED_STEPS]: how far down the tree each step is known to go
+    moving: NDArray[np.uint32]  # [ROUTED_STEPS]: the steps that have yet to reach a leaf
+
+
+def new_work(width: int) -> Work:
+    routes = np.zeros((2, ROUTED_STEPS), np.uint32)
+    return Work(np.zeros((9, width * THRESHOLDS), np.float32), routes[0], routes[1])
 
 
 @kernel_part
-def find_leaf(nodes: Records, row: Floats) -> int:
-    """Return the node where `row` ends. A missing value takes the branch that had more rows."""
-    at = np.uint64(0)
+def _descend(node: Any, row: Floats) -> Any:
+    """Return the child of a split that `row` takes: if its value is missing, the fuller one."""
+    value = row[np.uint16(node.column)]
+    right = (value > node.threshold) | ((value != value) & (node.missing_right != 0))
+    return np.uint64(node.child) + np.uint64(right)
+
+
+@kernel_part
+def find_leaf(nodes: Records, row: Floats, start: int) -> int:
+    """Return the node where `row` ends, going down from node `start`."""
+    at = np.uint64(start)
     while nodes[at].column != LEAF:  # Ends, because children are stored after their parent.
-        node = nodes[at]
-        value = row[np.uint16(node.column)]
-        right = (value > node.threshold) | ((value != value) & (node.missing_right != 0))
-        at = np.uint64(node.child) + np.uint64(right)
+        at = _descend(nodes[at], row)
     return np.int64(at)  # type: ignore[return-value]
+
+
+@kernel_part
+def _route(nodes: Records, steps: Records, rows: Floats, work: Work) -> None:
+    """Take many rows down a level at a time: unlike the levels of one, these steps can overlap."""
+    count = np.uint64(0)
+    for at in range(len(steps)):
+        work.nodes[at], work.moving[count] = 0, at
+        count += np.uint64(not steps[at].repeats and nodes[0].column != LEAF)
+    while count > 2:
+        moving, count = count, np.uint64(0)
+        for turn in range(moving):
+            at = work.moving[turn]
+            work.nodes[at] = node = _descend(nodes[work.nodes[at]], rows[at])
+            work.moving[count] = at
+            count += np.uint64(nodes[node].column != LEAF)
 
 
 @kernel_part
@@ -105,12 +136,13 @@ def _observe(moments: Floats, bounds: Floats, values: Floats) -> None:
     for k in range(len(values)):
         value = values[k]
         if value == value:
-            weight = min(weights[k] + ONE, WEIGHT_MAX)
+            weight = weights[k] + f32(weights[k] < WEIGHT_MAX)
             share, gap = ONE / weight, value - means[k]
             weights[k] = weight
             means[k] += share * gap
             variances[k] = (ONE - share) * (variances[k] + share * gap * gap)
-            lows[k], highs[k] = min(lows[k], value), max(highs[k], value)
+            lows[k] = value if value < lows[k] else lows[k]
+            highs[k] = value if value > highs[k] else highs[k]
 
 
 @kernel_part
@@ -243,7 +275,7 @@ def run_trees(
     rows: Floats,
     votes: Floats,
     variances_min: Floats,
-    work: Floats,
+    work: Work,
     count: int,
 ) -> None:
     """Run the trees of layers `first` to `last` over `count` steps, one tree at a time.
@@ -261,19 +293,22 @@ def run_trees(
         if not (info.awake and first <= info.layer <= last):
             continue
         nodes, columns, ballots = trees.nodes[tree], trees.columns[tree], votes[info.layer]
-        values, floors = work[0, : info.width], work[1, : info.width]
+        values, floors = work.lines[0, : info.width], work.lines[1, : info.width]
         for k in range(0 if soft else info.width):
             floors[k] = variances_min[columns[k]] + TINY
+        grows = info.grows != 0
         node = majority = bayes = 0
         for at in range(count):
             step, row = steps[at], rows[at]
             learns = step.role >= TEACH
+            if at % ROUTED_STEPS == 0:
+                _route(nodes, steps[at : min(at + ROUTED_STEPS, count)], rows[at:], work)
             if not step.repeats:
-                node = find_leaf(nodes, row)
+                node = find_leaf(nodes, row, work.nodes[at % ROUTED_STEPS])
             leaf = nodes[node].child
             counts, latest = trees.counts[tree, leaf, 0], trees.counts[tree, leaf, 1]
             progress, moments = trees.progress[tree, leaf], trees.moments[tree, leaf]
-            if (learns and rules.grace > 0) or not soft:
+            if (learns and grows) or not soft:
                 for k in range(len(values)):
                     values[k] = row[np.uint32(columns[k])]
             if soft:
@@ -307,7 +342,7 @@ def run_trees(
             counts[step.label] += ONE
             if counts[step.label] > WEIGHT_MAX:
                 add(counts, counts, -HALF)
-            if not rules.grace:
+            if not grows:
                 continue
             _observe(moments[step.label], trees.bounds[tree, leaf], values)
             if not soft:
@@ -316,4 +351,4 @@ def run_trees(
             if progress[WAITED] >= rules.grace:
                 progress[WAITED] = ZERO
                 if info.leaves < trees.counts.shape[1] and nodes[node].depth < DEPTH_MAX:
-                    _try_split(trees, tree, node, rules, work)
+                    _try_split(trees, tree, node, rules, work.lines)
