@@ -196,7 +196,7 @@ class Learner:
         if len(step_rows) != len(step_labels):
             raise ValueError(f"{len(step_rows)} step_rows, but {len(step_labels)} step_labels.")
         self._begin()
-        table = Table(columns)
+        table = Table(columns, self._ensemble.workers)
         rows = np.ascontiguousarray(step_rows, np.int64)
         plan = Plan(table, rows, step_labels, self._schema, tickets or {})
         start, reported = plan.start, 0

@@ -3,6 +3,7 @@
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from redpso.model.arrays import Doubles, Ints, Records
 from redpso.model.batch import ASK, ASK_UNSEEN, STEP, STUB, TEACH, TICKET_BYTES
 from redpso.model.jit import kernel_in_place
 from redpso.model.schema import MAGNITUDE_MAX, Schema, interpret
+from redpso.model.workers import Workers
 
 ABSENT, NUMBERS = -1, -2
 PREDICT, UNLEARNABLE = -1, -2  # In place of a class.
@@ -28,7 +30,8 @@ def factorise(values: Any) -> tuple[list[Any], Ints]:
 class Table:
     """Holds a line of numbers for each column, and for one with text also a line of codes."""
 
-    def __init__(self, columns: Mapping[str, NDArray[Any]]) -> None:
+    def __init__(self, columns: Mapping[str, NDArray[Any]], workers: Workers) -> None:
+        self._workers = workers
         lines: list[NDArray[Any]] = []
         self._numbers: dict[str, int] = {}  # A field's line.
         self._codes: dict[str, int] = {}
@@ -48,7 +51,12 @@ class Table:
                 self._without_numbers.add(name)
             self._codes[name], self._categories[name] = len(lines) + 1, known
             lines += [np.array(numbers)[places], np.array(codes)[places]]
-        self._lines = np.array(lines, np.float64, ndmin=2)
+        self._lines = np.empty((len(lines), len(lines[0]) if lines else 0))
+
+        def copy(first: int, end: int) -> None:
+            self._lines[first:end] = lines[first:end]
+
+        workers.share(copy, len(lines), cells_each=self._lines.shape[1])
         self._sources = np.zeros((2, 0), np.int64)
 
     def check(self, rows: Ints) -> int:
@@ -88,7 +96,8 @@ class Table:
         if self._sources.shape[1] != len(schema.columns):
             sources = [self._source(name, category) for name, category in schema.columns]
             self._sources = np.ascontiguousarray(np.array(sources).T)
-        gather(self._lines, self._sources, rows, raw)
+        fill = partial(gather, self._lines, self._sources, rows, raw)
+        self._workers.share(fill, raw.shape[1], cells_each=len(rows))
 
     def _source(self, name: str, category: str | None) -> tuple[int, int]:
         if category is None:
@@ -97,15 +106,19 @@ class Table:
 
 
 @kernel_in_place
-def gather(lines: Doubles, sources: Ints, rows: Ints, raw: Doubles) -> None:
-    """`sources` [2, columns] holds each column's line, and NUMBERS or the code that it flags."""
-    for start in range(0, len(rows), 32):  # In tiles, since this transposes.
-        for column in range(raw.shape[1]):
-            line, code = sources[0, column], sources[1, column]
-            for at in range(start, min(start + 32, len(rows))):
-                value = np.nan if line == ABSENT else lines[line, np.uint64(rows[at])]
+def gather(lines: Doubles, sources: Ints, rows: Ints, raw: Doubles, first: int, end: int) -> None:
+    """Fill columns `first` to `end`.
+
+    `sources` [2, columns] holds each column's line, and NUMBERS or the code that it flags.
+    """
+    for start in range(first, end, 8):  # A cache line of each row at a time, as this transposes.
+        for at in range(len(rows)):
+            row, cells = np.uint64(rows[at]), raw[at]
+            for column in range(np.uint64(start), np.uint64(min(start + 8, end))):
+                line, code = sources[0, column], sources[1, column]
+                value = np.nan if line == ABSENT else lines[np.uint64(line), row]
                 flag = code != NUMBERS and value == value
-                raw[np.uint64(at), column] = np.float64(value == code) if flag else value
+                cells[column] = np.float64(value == code) if flag else value
 
 
 @kernel_in_place

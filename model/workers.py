@@ -2,8 +2,10 @@
 
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import TypeVar
 
+SHARED_CELLS_MIN = 50_000
 Result = TypeVar("Result")
 
 
@@ -19,3 +21,10 @@ class Workers:
         started = [(task, self._pool.submit(task)) for task in tasks]
         own = {future: task() for task, future in started if future.cancel()}
         return [own[future] if future in own else future.result() for _, future in started]
+
+    def share(self, work: Callable[[int, int], object], size: int, *, cells_each: int) -> None:
+        """Call `work(first, end)` on parts of a range: several, if that is worth waking a thread."""
+        parts = min(size, 1 + self.helpers * (size * cells_each >= SHARED_CELLS_MIN))
+        self.do(
+            partial(work, size * part // parts, size * (part + 1) // parts) for part in range(parts)
+        )
