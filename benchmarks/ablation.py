@@ -27,7 +27,10 @@ REAL = (
     *("occupancy", "skab", "outdoor", "ai4i"),
 )
 OTHERS = ("kddcup99", "sea", "hyperplane", "random_tree", "led_drift")
-MECHANISMS = ("swarm", "gates", "change_detection", "archive", "advocate", "counter_filter")
+MECHANISMS = (
+    *("swarm", "moves", "pairs", "gates", "hard_rows"),
+    *("change_detection", "archive", "advocate", "counter_filter"),
+)
 PARTS = ("nothing", *MEMBERS, "no_change", *MECHANISMS)
 DELAYS = (0, 1_000)
 
@@ -37,7 +40,9 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("parts", nargs="*", default=PARTS, help=", ".join(PARTS))
     parser.add_argument("--all-streams", action="store_true", help="not only the eight real ones")
+    parser.add_argument("--seeds", type=int, default=len(SEEDS), help="for the streams")
     arguments = parser.parse_args()
+    seeds = range(1, arguments.seeds + 1)
     folder, names = arguments.folder, REAL + OTHERS * arguments.all_streams
     streams = {name: read(folder / f"{name}.csv.gz") for name in names}
     peers = pd.read_csv(folder / "peers.tsv", sep="\t")
@@ -54,13 +59,13 @@ def main() -> None:
     for part in dict.fromkeys(["nothing", *arguments.parts]):
         with hybrid_with(without=frozenset({part})):
             scores = {
-                (name, delay): mean(accuracy(name, delay, seed) for seed in SEEDS)
+                (name, delay): mean(accuracy(name, delay, seed) for seed in seeds)
                 for name in names
                 for delay in DELAYS
             }
-            rule = mean(moving_rule(rule, 1) for rule in list(RULES)[:3:2])
+            rule = mean(moving_rule(rule, 1) for rule in RULES)
             recall, _ = returning_fault("counter", 1)
-            room = min(frozen_room(folder, seed, windows=False, ranges=True) for seed in SEEDS)
+            room = min(frozen_room(folder, seed, windows=True, ranges=False) for seed in range(10))
         whole = whole or scores
         ratio = geometric_mean((100 - scores[name, 0]) / (100 - best[name, 0]) for name in REAL)
         late = mean(scores[name, DELAYS[1]] for name in REAL)

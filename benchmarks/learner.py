@@ -127,6 +127,10 @@ def report_red2(folder: Path) -> None:
         print(f"| {name} | {1e6 * cost:.1f} | {cost / costs['full']:.2f} | {accuracy:.2f} |")
 
 
+def play_afresh(variant: str, threads: int, columns: Columns, labels: Labels) -> None:
+    play(Learner(variant, threads=threads), columns, labels, 0)
+
+
 def report_threads(folder: Path) -> None:
     print("| Variant, features | Two threads against one |\n|---|--:|")
     for variant, features, rows in (
@@ -135,16 +139,8 @@ def report_threads(folder: Path) -> None:
         ("red-pso3", 64, 6_000),
     ):
         columns, labels = linear_stream(features, 4, rows)
-        one, two = (
-            min(
-                timed(
-                    partial(play, Learner(variant, threads=threads), columns, labels, 0),
-                    time.perf_counter,
-                )
-                for _ in range(3)
-            )
-            for threads in (1, 2)
-        )
+        runs = [partial(play_afresh, variant, threads, columns, labels) for threads in (1, 2)]
+        one, two = np.min([[timed(run, time.perf_counter) for run in runs] for _ in range(7)], 0)
         print(f"| `{variant}`, {features} | {one / two:.2f} |")
 
 

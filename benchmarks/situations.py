@@ -32,6 +32,18 @@ RULES = {
     "ab > cd": lambda a, b, c, d: a * b > c * d,
     "a + b > 1 xor c + d > 1": lambda a, b, c, d: (a + b > 1) ^ (c + d > 1),
 }
+UNTUNED_RULES = {  # No default was chosen on these.
+    "a tree of depth 3": lambda a, b, c, d: np.where(
+        a > 0.4, np.where(b > 0.6, c > 0.3, d > 0.7), np.where(c > 0.5, d < 0.4, b < 0.5)
+    ),
+    "a > 0.5 xor b > 0.5": lambda a, b, c, d: (a > 0.5) ^ (b > 0.5),
+    "a xor b xor c, likewise": lambda a, b, c, d: (a > 0.5) ^ (b > 0.5) ^ (c > 0.5),
+    "max(a, b) > max(c, d)": lambda a, b, c, d: np.maximum(a, b) > np.maximum(c, d),
+    "inside a sphere": lambda *features: sum((x - 0.5) ** 2 for x in features) < 0.32,
+    "normal: a + b > c - 2d": lambda a, b, c, d: a + b > c - 2 * d,
+    "normal: ab > cd": RULES["ab > cd"],
+    "normal: a + b > 0 xor c + d > 0": lambda a, b, c, d: (a + b > 0) ^ (c + d > 0),
+}
 
 
 @contextmanager
@@ -111,8 +123,9 @@ def returning_fault(shape: str, seed: int) -> tuple[float, float]:
 def moving_rule(rule: str, seed: int) -> float:
     """Return the error where the class is a rule on 4 of 40 features, drawn anew at times."""
     rng = np.random.default_rng(seed)
-    values = rng.random((60_000, 40))
-    truths = [RULES[rule](*part.T[rng.permutation(40)[:4]]) for part in np.split(values, 3)]
+    values = (rng.standard_normal if rule.startswith("normal") else rng.random)((60_000, 40))
+    decide = (RULES | UNTUNED_RULES)[rule]
+    truths = [decide(*part.T[rng.permutation(40)[:4]]) for part in np.split(values, 3)]
     labels = np.concatenate(truths).astype(str).astype(object)
     return float((play(Learner(seed=seed), as_columns(values), labels, 0) != labels).mean())
 
@@ -175,11 +188,13 @@ def report_faults(folder: Path) -> None:
 
 
 def report_rules(folder: Path) -> None:
-    print("| Rule | Errors | Subspaces of 30% | The same, no swarm |\n|---|--:|--:|--:|")
+    print("| Rule | Errors | Subspaces of 30% | The same, no moves | The same, no swarm |")
+    print("|---|--:|--:|--:|--:|")
     capped: dict[str, Any] = {"features_max": (8, 12, 12)}
-    for rule in RULES:
+    ablated = [capped | {"without": frozenset({part})} for part in ("moves", "swarm")]
+    for rule in RULES | UNTUNED_RULES:
         errors = []
-        for changes in ({}, capped, capped | {"without": frozenset({"swarm"})}):
+        for changes in ({}, capped, *ablated):
             with hybrid_with(**changes):
                 errors.append(mean(moving_rule(rule, seed) for seed in SEEDS))
         print(f"| {rule} | " + " | ".join(f"{error:.1%}" for error in errors) + " |")

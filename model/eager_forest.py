@@ -44,7 +44,8 @@ class EagerForest(Forest):
     def __init__(self, recipe: Recipe, memory: Memory, bytes_max: int, workers: Workers) -> None:
         super().__init__(recipe, memory, bytes_max, workers)
         self._relevance: Doubles = np.zeros(0)  # Each column's share of what cuts lately gained.
-        self._swarms = "swarm" not in recipe.without
+        self._scouts = "swarm" not in recipe.without
+        self._moves = self._scouts and "moves" not in recipe.without
         self._luck = 0  # Of this review's new trees.
 
     @property
@@ -56,8 +57,12 @@ class EagerForest(Forest):
 
     def telling_columns(self) -> NDArray[np.bool_]:
         """Mark the few columns among many that tell all there is; failing that, mark them all."""
-        telling = self._relevance > TELLING_SHARE * self._relevance.max(initial=0)
-        if len(telling) < MANY_COLUMNS or not 0 < telling.sum() <= len(telling) / 4:
+        telling: NDArray[np.bool_] = self._relevance > TELLING_SHARE * self._relevance.max(
+            initial=0
+        )
+        few = len(telling) >= MANY_COLUMNS and 0 < telling.sum() <= len(telling) / 4
+        # Only the scout can vouch for columns that no tree holds.
+        if self.reduced or not (few and self._scouts):
             return np.ones_like(telling)
         return telling | shifted_columns(self.memory)
 
@@ -104,32 +109,35 @@ class EagerForest(Forest):
         return changes
 
     def _fly(self, accuracies: list[list[float]], gap: float, rng: np.random.Generator) -> None:
-        if self._swarms:
+        if self._moves:
             for particles in self.layers:
                 for particle in particles:
                     particle.best_accuracy = max(particle.best_accuracy - PBEST_FADE, 0.0)
             super()._fly(accuracies, gap, rng)
-            self._follow_gains(rng)
+        self._follow_gains(rng)
 
     def _follow_gains(self, rng: np.random.Generator) -> None:
         """Draw each type's features again by relevance, with twice the odds for those it has."""
-        if self.reduced or not self._swarms or not len(self.owners):
+        if self.reduced or not self._scouts or not len(self.owners):
             return
+        self._scout(rng)
+        appeal = np.bincount(self.owners, self.relevance)
+        for particles in self.layers if self._moves else []:
+            for particle in particles:
+                odds = appeal.astype(np.float64)
+                odds[list(particle.features)] *= 2
+                particle.features = set(_draw(odds, len(particle.features), rng).tolist())
+
+    def _scout(self, rng: np.random.Generator) -> None:
         memory, self._relevance = self.memory, resized(self._relevance, self.owners.shape)
         rows = np.arange(max(memory.count - ROWS_PER_SPLIT, memory.archived), memory.count)
         rows = memory.balanced if memory.in_runs else rows  # The latest may all be one class.
         gains = gains_alone(memory.kept, rows, self.classes, int(rng.integers(2**62)))
-        if not memory.in_runs:
+        if not (memory.in_runs or "pairs" in self.recipe.without):
             columns = _draw(self.relevance, PAIRED_COLUMNS_MAX, rng)
             pairs = gains_in_pairs(memory.kept, rows, columns, rng)
             gains = np.maximum(gains, pairs)
         self._note_gains(gains[: len(self.owners)] ** 2)
-        appeal = np.bincount(self.owners, self.relevance)
-        for particles in self.layers:
-            for particle in particles:
-                odds = appeal.copy()
-                odds[list(particle.features)] *= 2
-                particle.features = set(_draw(odds, len(particle.features), rng).tolist())
 
     def _note_gains(self, gains: Doubles) -> None:
         self._relevance = resized(self._relevance, gains.shape)

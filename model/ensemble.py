@@ -99,9 +99,10 @@ class Ensemble:
     def _run_afresh(self, batch: Batch, count: int) -> None:
         intake = partial(take_in, self.memory.kept, batch)
         self.memory.count = intake(self.memory.count, count)
-        calls = self.workers.do([partial(_vote, voter, batch, count) for voter in self._voters()])
-        decider = _vote(self._decider, batch, count)
-        self._ready = [undispatched(call) for call in (intake, *calls, decider)]
+        votes = [partial(_vote, voter, batch, count) for voter in self._voters()]
+        calls: list[partial[Any]] = self.workers.do([*votes, partial(self._decider, batch)])
+        calls[-1](count)
+        self._ready = [undispatched(intake), *map(undispatched, calls)]
 
     def _voters(self) -> list[Voter]:
         """Return the parts that vote on a batch. They write to nothing in common."""

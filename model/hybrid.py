@@ -25,7 +25,7 @@ from redpso.model.mixer import (
     shares_of_say,
 )
 from redpso.model.neighbours import Index, build_index, run_neighbours
-from redpso.model.networks import GATED_TURNS, TURNS, new_nets, run_nets, set_gates
+from redpso.model.networks import GATED_TURNS, TURNS, follow_memory, new_nets, run_nets, set_gates
 from redpso.model.steps import BlockReport
 from redpso.model.variants import BLOCK_ROWS, Recipe
 
@@ -89,11 +89,14 @@ class Hybrid(Ensemble):
         shown = np.flatnonzero(self.nets.gates).astype(np.uint64)
         turns = GATED_TURNS if 2 * len(shown) < len(self.owners) else TURNS
         seed = self.seed ^ self.learned // BLOCK_ROWS
-        return partial(run_nets, self.nets, shown, turns, *rows, seed)
+        nets = self.nets
+        if "hard_rows" in self.recipe.without:
+            nets = nets._replace(hard=nets.hard[:0])
+        return partial(run_nets, nets, shown, turns, *rows, seed)
 
     def _voters(self) -> list[Voter]:
         others = [] if self.forest.reduced else [self._nets_voter, self._neighbours_voter]
-        return [*others, *super()._voters()[::-1], self._discriminant_voter]
+        return [self._discriminant_voter, *others, *super()._voters()[::-1]]  # Short ones last.
 
     def _decider(self, batch: Batch) -> partial[None]:
         if self._outlook is None:
@@ -131,10 +134,10 @@ class Hybrid(Ensemble):
         hide_counters = "counter_filter" not in without
         count = memory.count
         memory.review(rng, measure=routine or widened, hide_counters=hide_counters)
-        self.nets.hard[:] = (self.nets.hard - (count - memory.count)) % memory.count
+        follow_memory(self.nets, count - memory.count, memory.count)
         report = self._renew_forest(rng)
         # In runs, the rows are too few independent cases to say that a column is of no use.
-        gated = self.learned > CHECK_ROWS and not memory.in_runs and "gates" not in without
+        gated = self.learned > CHECK_ROWS and not (memory.in_runs or "gates" in without)
         set_gates(self.nets, forest.telling_columns() if gated else np.ones_like(self.nets.gates))
         return report
 

@@ -68,5 +68,5 @@ def undispatched(call: partial[Any]) -> partial[Any]:
 
 @cache
 def _entry(dispatcher: Any) -> Any:
-    signatures = getattr(dispatcher, "signatures", ())
+    signatures: Any = getattr(dispatcher, "signatures", ())
     return dispatcher.compile(signatures[0]) if len(signatures) == 1 else dispatcher

@@ -27,6 +27,7 @@ from redpso.model.ensemble import Ensemble
 from redpso.model.hybrid import Hybrid
 from redpso.model.scaling import COUNTER
 from redpso.model.schema import Schema
+from redpso.model.scout import shifted_columns
 from redpso.model.steps import Answers, BlockReport, Steps
 from redpso.model.table import Plan, Table
 from redpso.model.variants import BLOCK_ROWS, DEFAULT_VARIANT, MODES, VARIANTS
@@ -132,7 +133,7 @@ class Learner:
             if len(heads) >= self._room or self._labels == self._labels_max:
                 self._flush()
         self._flush()
-        return self._finish()
+        return self._finish(self._tickets, self._blind)
 
     def _put_lesson(
         self, label: int, source: int, row: bytes, ticket: bytes | int | None, rehearse: bool
@@ -197,7 +198,7 @@ class Learner:
             raise ValueError(f"{len(step_rows)} step_rows, but {len(step_labels)} step_labels.")
         self._begin()
         table = Table(columns, self._ensemble.workers)
-        rows = np.ascontiguousarray(step_rows, np.int64)
+        rows = np.array(step_rows, np.int64)
         plan = Plan(table, rows, step_labels, self._schema, tickets or {})
         start, reported = plan.start, 0
         while start < plan.end:
@@ -213,8 +214,7 @@ class Learner:
                 done = len(step_rows) * (start - plan.start) // (plan.end - plan.start)
                 progress(done - reported)
                 reported = done
-        self._tickets, self._blind = plan.answers()
-        return self._finish()
+        return self._finish(*plan.answers())
 
     def _begin(self) -> None:
         self._heads: list[bytes] = []  # The next batch's steps, packed, and their rows.
@@ -244,13 +244,13 @@ class Learner:
         if asked:
             self._probabilities.append(self._batch.probabilities[:asked].copy())
 
-    def _finish(self) -> Answers:
-        classes, parts, tickets = self._schema.classes, self._probabilities, self._tickets
+    def _finish(self, tickets: list[bytes], blind: list[bool]) -> Answers:
+        classes, parts = self._schema.classes, self._probabilities
         self._tickets, self._probabilities = [], []
         if len(parts) == 1 and parts[0].shape[1] == len(classes) > 0:  # As nearly always.
             answers: list[str | None] = [classes[ticket[ANSWER_AT]] for ticket in tickets]
             known = [len(classes)] * len(tickets)
-            return Answers(answers, parts[0], classes, known, tickets, self._reports, self._blind)
+            return Answers(answers, parts[0], classes, known, tickets, self._reports, blind)
         known = (
             np.repeat([part.shape[1] for part in parts], [len(part) for part in parts]).tolist()
             if parts
@@ -261,7 +261,7 @@ class Learner:
         unanswered = bisect_right(known, 0)
         labels: list[str | None] = [None] * unanswered
         labels += [classes[ticket[ANSWER_AT]] for ticket in tickets[unanswered:]]
-        return Answers(labels, probabilities, classes, known, tickets, self._reports, self._blind)
+        return Answers(labels, probabilities, classes, known, tickets, self._reports, blind)
 
     def describe(self) -> Plain:
         """Return what the model now looks like, as data for JSON."""
@@ -327,5 +327,6 @@ def warm_up() -> None:
     for row in range(8):  # The classes alternate, since labels in runs are not scouted in pairs.
         steps.learn({"a": float(row), "b": float(row % 3)}, str(row % 2))
     for variant in ("red-pso3", "hybrid"):
-        Learner(variant).run(steps)
+        (learner := Learner(variant)).run(steps)
+    shifted_columns(learner._ensemble.memory)  # No stream so short calls for it.
     Learner().run_table({"a": np.zeros(1)}, np.zeros(1, np.int64), [None])

@@ -216,9 +216,9 @@ class Memory:
         self.archived = len(archive)
         for array in (values, scaled, tags.view(np.uint32)):
             array[: self.archived] = array.take(archive, axis=0)
-            array[self.archived : self.archived + self.count - leaving] = array[
-                leaving : self.count
-            ]
+            cells, width = array.reshape(-1), array[0].size  # Flat, so that numpy moves in place.
+            window = cells[leaving * width : self.count * width]
+            cells[self.archived * width :][: len(window)] = window
         self.count += self.archived - leaving
 
     def _measure(self, rng: np.random.Generator) -> None:

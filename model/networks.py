@@ -25,6 +25,8 @@ DOUBT = f32(0.3)  # An old row whose label now gets less than this belongs to a 
 DECAY = f32(4e-4)
 WEIGHT_MAX = f32(1e3)
 
+Columns = NDArray[np.uint64]  # Unsigned, which spares each look-up a test for a negative index.
+
 
 class Nets(NamedTuple):
     """Input 0 of `linear` and `inner` is a constant 1."""
@@ -42,7 +44,7 @@ def new_nets(columns: int, classes: int, seed: int, old: Nets | None = None) -> 
     rng = np.random.default_rng(seed)
     inner = rng.standard_normal((1 + columns, HIDDEN), np.float32) * f32(2 / np.sqrt(columns + 4))
     inner[0] = np.linspace(-0.5, 1, HIDDEN)
-    outer = rng.standard_normal((classes, HIDDEN), np.float32) * HALF
+    outer = rng.standard_normal((classes, HIDDEN), np.float32) * f32(0.2)
     nets = Nets(
         np.zeros((classes, 1 + columns), np.float32),
         aligned((2, *inner.shape)),
@@ -67,6 +69,11 @@ def set_gates(nets: Nets, gates: NDArray[np.bool_]) -> None:
     nets.gates[:] = gates
 
 
+def follow_memory(nets: Nets, dropped: int, count: int) -> None:
+    """Keep track of the hard rows when the memory drops older ones and is left with `count`."""
+    nets.hard[:] = (nets.hard - dropped) % count
+
+
 @kernel_part
 def _linear(weights: Floats, row: Floats, shares: Floats) -> None:
     for label in range(len(shares)):
@@ -86,7 +93,7 @@ def _teach_linear(weights: Floats, row: Floats, label: int, shares: Floats) -> N
 
 
 @kernel_part
-def _forward(nets: Nets, version: int, shown: Ints, row: Floats, shares: Floats) -> None:
+def _forward(nets: Nets, version: int, shown: Columns, row: Floats, shares: Floats) -> None:
     """Leave the hidden units in `nets.work[0]`."""
     inner, hidden = nets.inner[version, 1:], nets.work[0]
     for unit in range(HIDDEN):
@@ -108,7 +115,7 @@ def _forward(nets: Nets, version: int, shown: Ints, row: Floats, shares: Floats)
 
 
 @kernel_part
-def _teach_network(nets: Nets, shown: Ints, row: Floats, label: int, least_share: Any) -> Any:
+def _teach_network(nets: Nets, shown: Columns, row: Floats, label: int, least_share: Any) -> Any:
     """Make one step, shortened where it would overshoot; return the share that `label` had."""
     inner, outer = nets.inner[LIVE], nets.outer[LIVE]
     hidden, blame = nets.work[0, : outer.shape[1]], nets.work[1, : outer.shape[1]]
@@ -150,28 +157,29 @@ def _settle(weights: Floats, pace: Any) -> None:
 
 @kernel_part
 def _replay(
-    nets: Nets, shown: Ints, kept: Rows, balanced: Ints, newest: int, turns: int, seed: int
+    nets: Nets, shown: Columns, kept: Rows, balanced: Ints, newest: int, turns: int, seed: int
 ) -> None:
     """Teach the newest row, then in turn one of the `balanced`, a recent one and two hard ones."""
+    hard = nets.hard
     for turn in range(turns):
         row, counter, kind = newest, newest * 64 + turn, turn % TURNS
         place = pick(seed, counter + 32, HARD_ROWS)
-        if kind > 2:
-            row = nets.hard[place] % (newest + 1)
+        if kind > 2 and len(hard):
+            row = hard[place] % (newest + 1)
         elif kind == 1 and len(balanced):
             row = balanced[pick(seed, counter, len(balanced))]
         elif turn:
             row -= pick(seed, counter, min(newest + 1, RECENT_ROWS))
         least_share = DOUBT if kind > 2 and newest - row > RECENT_ROWS else ZERO
         share = _teach_network(nets, shown, kept.scaled[row], kept.tags[row].label, least_share)
-        if kind <= 2 and share < HARD:
-            nets.hard[place] = row
+        if kind <= 2 and share < HARD and len(hard):
+            hard[place] = row
 
 
 @kernel_in_place
 def run_nets(
     nets: Nets,
-    shown: Ints,
+    shown: Columns,
     turns: int,
     kept: Rows,
     balanced: Ints,

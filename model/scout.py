@@ -23,7 +23,7 @@ def gains_alone(kept: Rows, rows: Ints, classes: int, seed: int) -> Doubles:
         score_cuts(kept, rows, columns, bench, seed)
         gains[columns] = bench.work[GAIN, : BINS * len(columns)].reshape(BINS, -1).max(axis=0)
     gains -= 3 + np.count_nonzero(bench.tally)
-    return np.maximum(gains, 0) * (kept.scale[COUNTER] == 0)
+    return np.where(kept.scale[COUNTER] == 0, np.maximum(gains, 0), 0.0)
 
 
 def gains_in_pairs(kept: Rows, rows: Ints, columns: Ints, rng: np.random.Generator) -> Doubles:
@@ -42,12 +42,24 @@ def gains_in_pairs(kept: Rows, rows: Ints, columns: Ints, rng: np.random.Generat
 
 def shifted_columns(memory: Memory) -> NDArray[np.bool_]:
     """Mark the columns whose mean differs by class. All rows count, so a slight shift shows."""
-    scaled = memory.kept.scaled
-    sizes = np.array([len(rows) for rows in memory.by_class.values()])
-    means = np.array([scaled.take(rows, axis=0).mean(axis=0) for rows in memory.by_class.values()])
-    scatter = sizes[:, None] * (means - np.average(means, axis=0, weights=sizes)) ** 2
-    limit = (np.sqrt(len(sizes) - 1) + 2.3) ** 2  # Chi-squared: noise passes once in a thousand.
-    return np.asarray(scatter.sum(axis=0) > limit * scaled[: memory.count : 16].var(axis=0))
+    sizes = np.bincount(memory.labels)[:, None]
+    sums = np.zeros((len(sizes) + 1, memory.kept.scaled.shape[1]), np.float32)
+    sum_by_class(memory.kept, memory.count, sums)
+    common = sums[:-1].sum(axis=0) ** 2 / memory.count
+    between = (sums[:-1] ** 2 / np.maximum(sizes, 1)).sum(axis=0) - common
+    # This is chi-squared, and noise passes the limit about once in a thousand.
+    limit = (np.sqrt(np.count_nonzero(sizes) - 1) + 2.3) ** 2
+    return np.asarray(between > limit * (sums[-1] - common) / memory.count)
+
+
+@kernel_in_place
+def sum_by_class(kept: Rows, count: int, sums: Floats) -> None:
+    """The last line of `sums` [classes + 1, columns] gets the squares of all rows."""
+    for at in range(count):
+        row, own, squares = kept.scaled[at], sums[kept.tags[at].label], sums[-1]
+        for column in range(len(row)):
+            own[column] += row[column]
+            squares[column] += row[column] * row[column]
 
 
 @kernel_in_place

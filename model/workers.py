@@ -23,7 +23,7 @@ class Workers:
         return [own[future] if future in own else future.result() for _, future in started]
 
     def share(self, work: Callable[[int, int], object], size: int, *, cells_each: int) -> None:
-        """Call `work(first, end)` on parts of a range: several, if that is worth waking a thread."""
+        """Call `work(first, end)` on parts of a range: several, if worth waking a thread."""
         parts = min(size, 1 + self.helpers * (size * cells_each >= SHARED_CELLS_MIN))
         self.do(
             partial(work, size * part // parts, size * (part + 1) // parts) for part in range(parts)

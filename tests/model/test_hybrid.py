@@ -2,7 +2,16 @@
 
 import numpy as np
 import pytest
-from support.streams import accuracy, as_rows, ask, events, plain_stream, play, teach
+from support.streams import (
+    accuracy,
+    as_rows,
+    ask,
+    events,
+    plain_stream,
+    play,
+    teach,
+    through_msgpack,
+)
 
 from redpso.model.learner import Learner, Steps
 
@@ -34,6 +43,32 @@ def test_it_follows_the_features_that_matter():
     labels, learner = (a & b | c & d).astype(str).astype(object), Learner()
     assert accuracy(play_table(learner, values, labels, 0).labels, labels) > 0.97
     assert set(list(learner.describe()["feature_reliance"])[:4]) == {"f20", "f21", "f22", "f23"}
+
+
+def test_it_finds_features_that_tell_nothing_one_at_a_time():
+    values = np.random.default_rng(0).random((16_000, 40))
+    a, b, c, d = np.vstack([values[:8_100, :4], values[8_100:, 20:24]]).T
+    labels = ((a + b > 1) ^ (c + d > 1)).astype(str).astype(object)
+    answers = play_table(Learner(), values, labels, 0).labels
+    assert accuracy(answers[9_500:], labels[9_500:]) > 0.97
+
+
+def test_strong_features_do_not_hide_weak_ones():
+    values = np.random.default_rng(0).standard_normal((16_000, 40))
+    score = values[:, :12] @ (1 / np.arange(1, 13)) + values[:, 0] * values[:, 1]
+    labels = (score > 0).astype(str).astype(object)
+    answers = play_table(Learner(), values, labels, 0).labels
+    assert accuracy(answers[8_000:], labels[8_000:]) > 0.95
+
+
+def test_a_gated_network_survives_restoring():
+    values = np.random.default_rng(0).random((4_500, 40))
+    a, b = np.vstack([values[:2_100, :2], values[2_100:, 20:22]]).T
+    stream = as_rows(values), (a > b).astype(str).tolist()
+    learner, _, expected = play(Learner(), *stream)
+    assert sum(learner.snapshot()["members"]["gates"]) < 10
+    cuts = range(333, 9_000, 777)
+    assert play(Learner(), *stream, cuts=cuts, between=through_msgpack)[2] == expected
 
 
 def test_no_change_is_per_source_and_is_dropped_when_labels_stop():

@@ -18,7 +18,7 @@ from support.streams import (
 )
 
 from redpso.model.learner import Learner, Steps
-from redpso.model.schema import CLASSES_MAX
+from redpso.model.schema import CLASSES_MAX, Schema
 from redpso.model.trees import DEPTH_MAX
 from redpso.model.variants import MODES, VARIANTS
 
@@ -81,6 +81,37 @@ def test_the_seed_alone_decides_and_threads_do_not(variant):
     expected = play(Learner(variant, seed=1), *stream)[2]
     assert play(Learner(variant, seed=1, threads=2), *stream)[2] == expected
     assert play(Learner(variant, seed=2), *stream)[2] != expected
+
+
+def test_threads_change_nothing_in_a_wide_table():
+    values = np.random.default_rng(0).standard_normal((200, 1_500))
+    columns = {f"f{at:03}": column for at, column in enumerate(values)}
+    rows, labels = zip(*events((values[0] > values[-1]).astype(str).tolist(), 0), strict=True)
+    one, three = (Learner(threads=n).run_table(columns, np.array(rows), labels) for n in (1, 3))
+    assert one.tickets == three.tickets
+
+
+def test_tickets_brought_to_a_table_count_as_its_own():
+    rows, labels = plain_stream(1_500)
+    columns = {name: np.array([row[name] for row in rows]) for name in rows[0]}
+    step_rows, lessons = map(np.array, zip(*events(labels, 200), strict=True))
+    whole, halves = Learner(), Learner()
+    whole.run_table(columns, step_rows, lessons)
+    first = halves.run_table(columns, step_rows[:1_400], lessons[:1_400])
+    tickets = dict(enumerate(first.tickets)) | {-1: b"", 9_999: b"of no row"}
+    halves.run_table(columns, step_rows[1_400:], lessons[1_400:], tickets=tickets)
+    assert halves.snapshot() == whole.snapshot()
+
+
+@pytest.mark.parametrize("value", ["low", "high", "new", "", None, 2.0, "2", True])
+@pytest.mark.parametrize("field", ["gear", "rms", "speed"])
+def test_the_quick_way_of_packing_a_row_agrees_with_the_general_one(field, value):
+    schema, usual = Schema(), {"gear": "low", "rms": 1.0, "speed": 2}
+    for row in (usual, {"gear": "high", "speed": "low"}):
+        schema.adopt_fields(row)
+    assert schema.pack_usual(usual) == schema.pack(usual)
+    row = usual | {field: value}
+    assert schema.pack_usual(row) in (None, schema.pack(row))
 
 
 @both
@@ -219,6 +250,8 @@ before = compiled()
 for variant in ("hybrid", "red1"):
     options = {"cuts": [1, 2, 900, 5000], "between": switched, "ranges": range(900, 1200)}
     play(Learner(variant), *messy_stream(4500), 20, **options)
+wide = [{f"f{at}": float(row * (at + 7) ** 3 % 101) for at in range(30)} for row in range(600)]
+play(Learner(), wide, [str(row["f0"] > 50) for row in wide])
 assert compiled() == before, (before, compiled())
 """
     tests = __file__.rsplit("/", 2)[0]
