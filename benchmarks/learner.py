@@ -49,16 +49,17 @@ def speed_ups(columns: Columns, labels: Labels, variant: str = "hybrid") -> list
     head = {name: values[:LOOP_ROWS] for name, values in columns.items()}
     # ARF keeps to its compiled trees only if it is given floats.
     numbers = {name: values.astype(float) for name, values in head.items() if values.dtype != "O"}
-    arf, one = (
-        timed(partial(loop, model, rows, labels)) / len(rows)
-        for model, rows in (
-            (forest.ARFClassifier(seed=1), as_rows(numbers)),
-            (RedPSO(variant), as_rows(head)),
-        )
+    floats, rows, steps = as_rows(numbers), as_rows(head), schedule(labels, 0)
+    frame, series = pd.DataFrame(columns), pd.Series(labels)
+    runs = (
+        lambda: loop(forest.ARFClassifier(seed=1), floats, labels),
+        lambda: loop(RedPSO(variant), rows, labels),
+        lambda: in_frames(RedPSO(variant), frame, series),
+        lambda: Learner(variant).run_table(columns, *steps),
     )
-    many = timed(partial(in_frames, RedPSO(variant), pd.DataFrame(columns), pd.Series(labels)))
-    table = timed(partial(Learner(variant).run_table, columns, *schedule(labels, 0)))
-    return [1e6 * arf, arf / one, arf * len(labels) / many, arf * len(labels) / table]
+    times = np.min([[timed(run) for run in runs] for _ in range(3)], axis=0)
+    arf, *ours = times / [len(rows), len(rows), len(labels), len(labels)]
+    return [1e6 * arf, *(arf / own for own in ours)]
 
 
 def print_row(name: str, figures: Any) -> None:
