@@ -1,16 +1,20 @@
 """The hybrid's trees: few types, eager splits, a head start, and a swarm that follows the gains."""
 
+import random
 from functools import partial
 
 import numpy as np
+from numpy.typing import NDArray
 
 from redpso.model import grove
 from redpso.model.arrays import Doubles, Ints, Plain, dump, load, resized, within
 from redpso.model.forest import Forest, Seedling
 from redpso.model.memory import Memory, thinned
-from redpso.model.saplings import CANDIDATES_MAX, ROWS_PER_SPLIT, grow_sapling, new_bench, scout
+from redpso.model.saplings import CANDIDATES_MAX, ROWS_PER_SPLIT, grow_sapling, new_bench
+from redpso.model.scout import PAIRED_COLUMNS_MAX, gains_alone, gains_in_pairs, shifted_columns
+from redpso.model.steps import BlockReport
 from redpso.model.trees import Rules, Trees
-from redpso.model.variants import BLOCK_ROWS, Recipe
+from redpso.model.variants import BLOCK_ROWS, LAYERS, Recipe
 from redpso.model.workers import Workers
 
 SAPLING_LEAVES = 128
@@ -23,8 +27,14 @@ PLAIN_GAIN_SHARE = 0.2
 BYTES_PER_COLUMN_AND_CLASS = 200_000  # A small problem gains nothing from the whole allowance.
 PBEST_FADE = 0.02  # Per block, so that a past success is not chased for ever.
 IMMIGRATION = 0.1  # The relevance that is spread over all columns, so that any can come back.
-RELEVANCE_PACE = 0.5
-SCOUT_PACE = 0.3
+RELEVANCE_PACE = 0.3
+MANY_COLUMNS = 16
+TELLING_SHARE = 0.03  # Of the most relevant column's.
+
+
+def _draw(odds: Doubles, count: int, rng: np.random.Generator) -> Ints:
+    """Draw `count` places without replacement."""
+    return (rng.exponential(size=len(odds)) / odds).argsort()[:count]
 
 
 class EagerForest(Forest):
@@ -34,7 +44,9 @@ class EagerForest(Forest):
     def __init__(self, recipe: Recipe, memory: Memory, bytes_max: int, workers: Workers) -> None:
         super().__init__(recipe, memory, bytes_max, workers)
         self._relevance: Doubles = np.zeros(0)  # Each column's share of what cuts lately gained.
-        self._swarms = "swarm" not in recipe.without
+        self._scouts = "swarm" not in recipe.without
+        self._moves = self._scouts and "moves" not in recipe.without
+        self._luck = 0  # Of this review's new trees.
 
     @property
     def relevance(self) -> Doubles:
@@ -43,17 +55,30 @@ class EagerForest(Forest):
     def most_relevant(self, count: int) -> Ints:
         return np.sort(np.argsort(-self._relevance, kind="stable")[:count])
 
+    def telling_columns(self) -> NDArray[np.bool_]:
+        """Mark the few columns among many that tell all there is; failing that, mark them all."""
+        telling: NDArray[np.bool_] = self._relevance > TELLING_SHARE * self._relevance.max(
+            initial=0
+        )
+        few = len(telling) >= MANY_COLUMNS and 0 < telling.sum() <= len(telling) / 4
+        # Only the scout can vouch for columns that no tree holds.
+        if self.reduced or not (few and self._scouts):
+            return np.ones_like(telling)
+        return telling | shifted_columns(self.memory)
+
+    def forget_relevance(self) -> None:
+        self._relevance[:] = 0
+
     def set_reduced(self, reduced: bool) -> None:
         """In RED2 mode only the newest tree of each layer works, and it does not split."""
-        self.reduced = reduced
-        self.rules = EagerForest.rules._replace(grace=0.0) if reduced else EagerForest.rules
-        info = self.trees.info
-        info["awake"] = not reduced
+        self.reduced, info = reduced, self.trees.info
+        info["awake"] = info["grows"] = not reduced
         newest = {layer: tree for tree, layer in enumerate(info["layer"].tolist())}
         info["awake"][list(newest.values())] = 1
 
     def start_over(self, owners: Ints, rng: np.random.Generator) -> None:
         """While the window is under a block long, give each type one tree grown from all of it."""
+        self._luck = int(rng.integers(2**62))
         if len(owners) > len(self.owners):
             self.layers = [[] for _ in self.layers]
         self._fit_types(owners, rng)
@@ -64,6 +89,10 @@ class EagerForest(Forest):
             for kind in range(len(particles))
         ]
         self._regrow(np.zeros(0, np.int64), seedlings, rng)
+
+    def close_block(self, number: int, owners: Ints, rng: np.random.Generator) -> BlockReport:
+        self._luck = int(rng.integers(2**62))
+        return super().close_block(number, owners, rng)
 
     def _scores(self) -> Doubles:
         return 1.0 - self.trees.info["loss"].astype(np.float64)
@@ -80,53 +109,56 @@ class EagerForest(Forest):
         return changes
 
     def _fly(self, accuracies: list[list[float]], gap: float, rng: np.random.Generator) -> None:
-        if self._swarms:
+        if self._moves:
             for particles in self.layers:
                 for particle in particles:
                     particle.best_accuracy = max(particle.best_accuracy - PBEST_FADE, 0.0)
             super()._fly(accuracies, gap, rng)
-            self._follow_gains(rng)
+        self._follow_gains(rng)
 
     def _follow_gains(self, rng: np.random.Generator) -> None:
         """Draw each type's features again by relevance, with twice the odds for those it has."""
-        if self.reduced or not self._swarms or not len(self.owners):
+        if self.reduced or not self._scouts or not len(self.owners):
             return
-        memory = self.memory
+        self._scout(rng)
+        appeal = np.bincount(self.owners, self.relevance)
+        for particles in self.layers if self._moves else []:
+            for particle in particles:
+                odds = appeal.astype(np.float64)
+                odds[list(particle.features)] *= 2
+                particle.features = set(_draw(odds, len(particle.features), rng).tolist())
+
+    def _scout(self, rng: np.random.Generator) -> None:
+        memory, self._relevance = self.memory, resized(self._relevance, self.owners.shape)
         rows = np.arange(max(memory.count - ROWS_PER_SPLIT, memory.archived), memory.count)
         rows = memory.balanced if memory.in_runs else rows  # The latest may all be one class.
-        gains = scout(memory.kept, rows, self.classes, int(rng.integers(2**62)))
-        self._note_gains(gains[: len(self.owners)].astype(np.float64) ** 2, SCOUT_PACE)
-        appeal = np.bincount(self.owners, self.relevance)
-        if any(len(particle.features) == len(appeal) for particle in self.layers[-1]):
-            return  # No feature needs finding, and crowding onto the best would cost diversity.
-        for particles in self.layers:
-            for particle in particles:
-                waits = rng.exponential(size=len(appeal)) / appeal
-                waits[list(particle.features)] /= 2
-                particle.features = set(waits.argsort()[: len(particle.features)].tolist())
+        gains = gains_alone(memory.kept, rows, self.classes, int(rng.integers(2**62)))
+        if not (memory.in_runs or "pairs" in self.recipe.without):
+            columns = _draw(self.relevance, PAIRED_COLUMNS_MAX, rng)
+            pairs = gains_in_pairs(memory.kept, rows, columns, rng)
+            gains = np.maximum(gains, pairs)
+        self._note_gains(gains[: len(self.owners)] ** 2)
 
-    def _note_gains(self, gains: Doubles, pace: float) -> None:
+    def _note_gains(self, gains: Doubles) -> None:
         self._relevance = resized(self._relevance, gains.shape)
         if gains.any():
-            self._relevance += pace * (gains / gains.sum() - self._relevance)
+            self._relevance += RELEVANCE_PACE * (gains / gains.sum() - self._relevance)
 
     def _bytes_allowed(self) -> int:
         return min(self.bytes_max, BYTES_PER_COLUMN_AND_CLASS * len(self.owners) * self.classes)
 
-    def _sample(self, rng: np.random.Generator, reach: float) -> Ints:
-        """Return rows from the last `reach`, topped up with older ones of classes that it lacks."""
-        memory, size = self.memory, SAPLING_ROWS // (2 if self.reduced else 1)
-        start = max(memory.count - int(reach), memory.archived)
-        found = memory.count - start
-        rows = start + (np.arange(found) if found <= size else rng.integers(found, size=size))
-        counts = np.bincount(memory.labels[rows], minlength=self.classes).tolist()
-        least = min(SAPLING_ROWS_PER_CLASS, size // len(memory.by_class))
-        extra = [
-            own[rng.integers(older, size=lacking)] if older > lacking else own[:older]
-            for label, own in memory.by_class.items()
-            if (lacking := least - counts[label]) > 0 and (older := int(own.searchsorted(start)))
-        ]
-        return np.concatenate([rows, *extra])
+    def _sapling(self, tree: int, leaves: int, first: bool) -> partial[None]:
+        """Return the work of growing a tree. Its chances do not depend on the other trees'."""
+        memory, trees = self.memory, self.trees
+        layer, kind = trees.info[tree].item()[:2]
+        chance = random.Random(self._luck + 2**62 * (layer + LAYERS * kind))
+        # Stretches of different lengths compete, so no one length need suit the stream.
+        reach = int(REACH_ROWS_MIN * 2 ** chance.uniform(first, 4.5))
+        size = SAPLING_ROWS // (2 if self.reduced else 1)
+        sample = memory.sample(reach, size, SAPLING_ROWS_PER_CLASS, chance.getrandbits(62))
+        bench = new_bench(leaves, trees.columns.shape[1], self.classes)
+        lesson = (memory.kept, sample, bench, CHANCES[layer], 0.0, chance.getrandbits(62))
+        return partial(grow_sapling, trees, tree, leaves, *lesson)
 
     def _regrow(self, kept: Ints, seedlings: list[Seedling], rng: np.random.Generator) -> None:
         memory, losses = self.memory, np.sort(self.trees.info["loss"])
@@ -135,21 +167,18 @@ class EagerForest(Forest):
         trees, new = self.trees, slice(len(kept), None)
         leaves = min(leaves, trees.counts.shape[1])
         self.set_reduced(self.reduced)
-        tasks = []
-        for tree in range(len(kept), len(trees.info)):
-            # Stretches of different lengths compete, so no one length need suit the stream.
-            reach = REACH_ROWS_MIN * 2 ** rng.uniform(len(kept) == 0, 4.5)
-            info, bench = trees.info[tree], new_bench(leaves, trees.columns.shape[1], self.classes)
-            if info["awake"]:  # Else it is left to grow by itself, once it wakes.
-                lesson = (memory.kept, self._sample(rng, reach), bench, CHANCES[info["layer"]])
-                seed = int(rng.integers(2**62))
-                tasks.append(partial(grow_sapling, trees, tree, leaves, *lesson, 0.0, seed))
-        self.workers.do(tasks[::-1])  # The widest first.
+        if len(kept):  # Most new trees are gone before they could split, so each waits a block.
+            trees.info["grows"][new] = 0
+        # A tree that sleeps is left to grow by itself, once it wakes.
+        awake = len(kept) + np.flatnonzero(trees.info["awake"][new])
+        self.workers.do(
+            self._sapling(tree, leaves, len(kept) == 0)
+            for tree in awake[::-1].tolist()  # The widest first.
+        )
         trust = losses[len(losses) // 4] if len(losses) else 0.25  # As in a good older tree.
         trees.info["loss"][new] = trees.info["recent_loss"][new] = trust
-        gains = trees.gains[new] / (trees.gains[new].sum(axis=1, keepdims=True) + 1e-9)
-        gains = np.bincount(trees.columns[new].ravel(), gains.ravel(), len(self.owners))
-        self._note_gains(gains.astype(np.float64), RELEVANCE_PACE)
+        gains = np.bincount(trees.columns[new].ravel(), trees.gains[new].ravel(), len(self.owners))
+        self._note_gains(gains.astype(np.float64))
 
     def plain_tree(self, seed: int) -> Trees:
         """Return a tree of a few leaves, from all settled rows: what holds when all else drifts."""

@@ -21,11 +21,13 @@ from redpso.model.batch import (
     TICKET_START,
     new_batch,
     pack_step,
+    unpack_answer,
 )
 from redpso.model.ensemble import Ensemble
 from redpso.model.hybrid import Hybrid
 from redpso.model.scaling import COUNTER
 from redpso.model.schema import Schema
+from redpso.model.scout import shifted_columns
 from redpso.model.steps import Answers, BlockReport, Steps
 from redpso.model.table import Plan, Table
 from redpso.model.variants import BLOCK_ROWS, DEFAULT_VARIANT, MODES, VARIANTS
@@ -45,11 +47,9 @@ def _hash(source: str) -> int:
     return zlib.crc32(source.encode(errors="replace"))
 
 
-def _blank(raw: Doubles) -> NDArray[np.bool_]:
-    blank: Any = np.isnan(raw[:, :1]).all(axis=1)
-    if blank.any():
-        blank[blank] = np.isnan(raw[blank]).all(axis=1)
-    return np.asarray(blank)
+@lru_cache(maxsize=4_096)
+def _question(source: str) -> bytes:
+    return pack_step(ASK, 0, _hash(source), 0, b"")
 
 
 class Learner:
@@ -112,14 +112,13 @@ class Learner:
         """Make the steps in order."""
         schema, ensemble = self._schema, self._ensemble
         self._begin()
-        heads, rows, asked, pack_plain = self._heads, self._rows, self._asked, schema.pack_plain
+        heads, rows, asked, pack_usual = self._heads, self._rows, self._asked, schema.pack_usual
         for fields, label, source, ticket, rehearse in steps.entries:
-            row = pack_plain(fields)
+            row = pack_usual(fields)
             if label is None:
                 asked.append(len(heads))
-                heads.append(pack_step(ASK, 0, _hash(source), 0, b""))
-                rows.append(row := row or schema.pack(fields))
-                self._blind.append(row == schema.blank)
+                heads.append(_question(source))
+                rows.append(row or schema.pack(fields))
             else:
                 number = schema.class_numbers.get(label)
                 if number is None or row is None:
@@ -134,7 +133,7 @@ class Learner:
             if len(heads) >= self._room or self._labels == self._labels_max:
                 self._flush()
         self._flush()
-        return self._finish()
+        return self._finish(self._tickets, self._blind)
 
     def _put_lesson(
         self, label: int, source: int, row: bytes, ticket: bytes | int | None, rehearse: bool
@@ -172,8 +171,10 @@ class Learner:
         heads, rows, asked = b"".join(self._heads), b"".join(self._rows), self._asked
         self._step_bytes[: len(heads)], self._raw_bytes[: len(rows)] = heads, rows
         self._run_batch(len(self._heads), self._labels, len(asked))
-        made = self._step_bytes[TICKET_START : len(heads)].tobytes()
-        self._tickets += [made[at * STEP_BYTES : at * STEP_BYTES + TICKET_BYTES] for at in asked]
+        for at in asked:
+            cells, ticket = unpack_answer(self._step_bytes, at * STEP_BYTES)
+            self._tickets.append(ticket)
+            self._blind.append(not cells)
         self._labels = 0
         del self._heads[:], self._rows[:], asked[:]
 
@@ -196,25 +197,24 @@ class Learner:
         if len(step_rows) != len(step_labels):
             raise ValueError(f"{len(step_rows)} step_rows, but {len(step_labels)} step_labels.")
         self._begin()
-        table = Table(columns)
-        plan = Plan(table, np.asarray(step_rows, np.int64), step_labels, self._schema, tickets)
-        start = reported = 0
-        while start < len(plan.rows):
+        table = Table(columns, self._ensemble.workers)
+        rows = np.array(step_rows, np.int64)
+        plan = Plan(table, rows, step_labels, self._schema, tickets or {})
+        start, reported = plan.start, 0
+        while start < plan.end:
             if start in plan.growth:
                 self._grow(*plan.growth[start])
-            end = plan.cut(start, self._room, self._labels_max)
-            table.fill(self._batch.raw, plan.rows[start:end], self._schema)
-            steps = self._batch.steps[: end - start]
-            plan.write(steps, start, _hash(source))
-            self._run_batch(end - start, *plan.count(start, end))
-            self._tickets += plan.take_tickets(steps, start)
-            self._blind += _blank(self._batch.raw[: end - start])[steps["role"] == ASK].tolist()
-            start = end
+            batch = self._batch
+            count, labels, asked = plan.fetch(start, self._labels_max, _hash(source), batch.steps)
+            table.fill(batch.raw, plan.rows[start : start + count], self._schema)
+            self._run_batch(count, labels, asked)
+            plan.keep(start, batch.steps[:count])
+            start += count
             if progress:
-                done = len(step_rows) * end // len(plan.rows)
+                done = len(step_rows) * (start - plan.start) // (plan.end - plan.start)
                 progress(done - reported)
                 reported = done
-        return self._finish()
+        return self._finish(*plan.answers())
 
     def _begin(self) -> None:
         self._heads: list[bytes] = []  # The next batch's steps, packed, and their rows.
@@ -244,13 +244,13 @@ class Learner:
         if asked:
             self._probabilities.append(self._batch.probabilities[:asked].copy())
 
-    def _finish(self) -> Answers:
-        classes, parts, tickets = self._schema.classes, self._probabilities, self._tickets
+    def _finish(self, tickets: list[bytes], blind: list[bool]) -> Answers:
+        classes, parts = self._schema.classes, self._probabilities
         self._tickets, self._probabilities = [], []
         if len(parts) == 1 and parts[0].shape[1] == len(classes) > 0:  # As nearly always.
             answers: list[str | None] = [classes[ticket[ANSWER_AT]] for ticket in tickets]
             known = [len(classes)] * len(tickets)
-            return Answers(answers, parts[0], classes, known, tickets, self._reports, self._blind)
+            return Answers(answers, parts[0], classes, known, tickets, self._reports, blind)
         known = (
             np.repeat([part.shape[1] for part in parts], [len(part) for part in parts]).tolist()
             if parts
@@ -261,7 +261,7 @@ class Learner:
         unanswered = bisect_right(known, 0)
         labels: list[str | None] = [None] * unanswered
         labels += [classes[ticket[ANSWER_AT]] for ticket in tickets[unanswered:]]
-        return Answers(labels, probabilities, classes, known, tickets, self._reports, self._blind)
+        return Answers(labels, probabilities, classes, known, tickets, self._reports, blind)
 
     def describe(self) -> Plain:
         """Return what the model now looks like, as data for JSON."""
@@ -324,8 +324,9 @@ def warm_up() -> None:
     """Compile or load every kernel, so that none compiles in mid-stream."""
     steps = Steps()
     steps.predict({})
-    for row in range(8):
+    for row in range(8):  # The classes alternate, since labels in runs are not scouted in pairs.
         steps.learn({"a": float(row), "b": float(row % 3)}, str(row % 2))
     for variant in ("red-pso3", "hybrid"):
-        Learner(variant).run(steps)
+        (learner := Learner(variant)).run(steps)
+    shifted_columns(learner._ensemble.memory)  # No stream so short calls for it.
     Learner().run_table({"a": np.zeros(1)}, np.zeros(1, np.int64), [None])
