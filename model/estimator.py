@@ -1,7 +1,8 @@
 """The learner as a river classifier."""
 
 import struct
-from collections.abc import Hashable, Mapping
+from collections.abc import Collection, Hashable, Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -100,7 +101,8 @@ class RedPSO(base.Classifier):
 
     def predict_proba_one(self, x: Mapping[Any, Any], **kwargs: Any) -> dict[Any, float]:
         answers, at = self._answer_one(x)
-        return dict(zip(self._names, answers.probabilities[at].tolist(), strict=False))
+        labels = map(self._labels.__getitem__, answers.classes)
+        return dict(zip(labels, answers.probabilities[at].tolist(), strict=False))
 
     def learn_many(self, X: Any, y: Any) -> None:
         columns, rows = self._read(into_frame(X))
@@ -125,9 +127,9 @@ class RedPSO(base.Classifier):
 
     def predict_proba_many(self, X: Any) -> Any:
         frame = into_frame(X)
-        probabilities = self._answer_many(frame).probabilities
-        labels = list(self._names)[: probabilities.shape[1]]
-        return to_native_frame(probabilities, like=frame, columns=labels)
+        answers = self._answer_many(frame)
+        labels = [self._labels[name] for name in answers.classes]
+        return to_native_frame(answers.probabilities, like=frame, columns=labels)
 
     def describe(self) -> dict[str, Any]:
         """Return the features relied on, the sizes of types, the weights and the label delay."""
@@ -194,19 +196,12 @@ class RedPSO(base.Classifier):
         self._answered, self._repeats = (keys, answers), 0
         return self._tickets
 
-    def __getstate__(self) -> dict[str, Any]:
-        self._run()
-        return self.__dict__ | {"_learner": self._learner.snapshot()}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update(state)
-        self._learner = Learner.restore(state["_learner"], threads=self.threads)
-
 
 def _columns(frame: Any, mixed: bool) -> dict[str, NDArray[Any]]:
     """Numbers are far quicker taken at once, but trying that is slow if a frame is `mixed`."""
-    if not mixed and (table := np.asarray(frame.to_native())).dtype.kind in "fiub":
-        return dict(zip(map(str, frame.columns), table.T, strict=True))
+    with suppress(TypeError):  # Dates and numbers have no common type.
+        if not mixed and (table := np.asarray(frame.to_native())).dtype.kind in "fiub":
+            return dict(zip(map(str, frame.columns), table.T, strict=True))
     columns = {}
     for series in frame.iter_columns():
         values = series.to_numpy()
@@ -216,11 +211,16 @@ def _columns(frame: Any, mixed: bool) -> dict[str, NDArray[Any]]:
     return columns
 
 
+def _distinctly_hashed(values: Collection[Any]) -> Iterator[Any]:
+    """Python gives -1 the hash of -2."""
+    return map({-1: "-1"}.get, values, values)
+
+
 def _key(x: Mapping[Any, Any]) -> int:
     try:
         return hash(struct.pack(f"{len(x)}d", *x.values()))
     except struct.error:
-        return hash(tuple(x.values()))
+        return hash(tuple(_distinctly_hashed(x.values())))
 
 
 def _keys(columns: dict[str, NDArray[Any]], rows: int) -> list[int]:
@@ -233,5 +233,7 @@ def _keys(columns: dict[str, NDArray[Any]], rows: int) -> list[int]:
         (np.where(gaps, np.array(None), values) if (gaps := values != values).any() else values)
         for values in columns.values()
     )
-    keys = list(map(hash, zip(*(values.tolist() for values in cells), strict=True)))
+    keys = list(
+        map(hash, zip(*(_distinctly_hashed(values.tolist()) for values in cells), strict=True))
+    )
     return keys or [_key({})] * rows

@@ -3,7 +3,7 @@
 import zlib
 from bisect import bisect_right
 from collections.abc import Callable, Mapping, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -299,6 +299,11 @@ class Learner:
             "mode": self.mode,
             "schema": self._schema.snapshot(),
         } | self._ensemble.snapshot()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Copy and pickle it through its snapshot."""
+        threads = self._ensemble.workers.helpers + 1
+        return partial(Learner.restore, threads=threads), (self.snapshot(),)
 
     @classmethod
     def restore(cls, snapshot: Plain, *, threads: int = 1) -> "Learner":

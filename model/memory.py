@@ -24,7 +24,7 @@ from redpso.model.batch import ECHO, TEACH, Batch
 from redpso.model.jit import kernel_in_place
 from redpso.model.maths import f32, pick
 from redpso.model.scaling import COUNTER, SCALE_ROWS, adjust, scale_row
-from redpso.model.schema import MAGNITUDE_MAX
+from redpso.model.schema import MAGNITUDE_MAX, NO_CATEGORY
 from redpso.model.variants import BLOCK_ROWS, CLASSES_MAX
 
 WINDOW_ROWS_MAX = 8_000
@@ -66,7 +66,7 @@ def take_in(kept: Rows, batch: Batch, count: int, steps: int) -> int:
         for column in range(len(row)):
             present = abs(raw[column]) <= MAGNITUDE_MAX
             row[column] = raw[column] if present else np.nan
-            cells += present
+            cells += present & (raw[column] != NO_CATEGORY)
         scale_row(kept.scale, row, scaled)
         step.remembered, step.repeats, step.cells = count, 0, cells
         if step.role >= TEACH:

@@ -20,6 +20,8 @@ CATEGORIES_ON_SIGHT = 8  # Later ones must come twice, so that identifiers get n
 SEEN_ONCE_MAX = 256  # Per field; past this it is taken for an identifier, and set aside.
 CATEGORY_CHARACTERS = 100  # Longer text is told apart by its beginning.
 MAGNITUDE_MAX = 1e18  # Squares must fit a float32. Anything larger is a sensor's error code.
+# The flags of an absent category: a float32 rounds this to 0, so that absence can be learned.
+NO_CATEGORY = 1e-300
 NO_VALUE = frozenset({"", "unavailable", "unknown", "null", "n/a", "?"})
 
 
@@ -52,6 +54,7 @@ class Schema:
         self.set_aside: set[str] = set()  # Fields that take no more categories.
         self.overflow = {"columns": 0, "classes": 0}
         self._seen_once: dict[str, set[str]] = {}
+        self._blank: list[float] = []
         self._row = struct.Struct("")
         self._usual: Callable[[Fields], Sequence[Any]] | None = None  # Made when next needed.
 
@@ -82,13 +85,13 @@ class Schema:
             cells = numbers(fields)
             for name, own in flags.items():
                 cells += own[fields[name]]  # type: ignore[index]
-            return arrange((*cells, math.nan))
+            return arrange((*cells, NO_CATEGORY))
 
         return read
 
     def pack(self, fields: Fields) -> bytes:
         """Return any row as doubles. NaN is missing, and unknown fields are left out."""
-        row = [math.nan] * len(self.columns)
+        row = self._blank.copy()
         for name, raw in fields.items():
             value = raw if type(raw) is float else interpret(raw)
             if type(value) is float:
@@ -146,6 +149,7 @@ class Schema:
             self.overflow["columns"] = 1
             return
         self.columns.append((name, category))
+        self._blank.append(math.nan if category is None else NO_CATEGORY)
         self.owners.append(self.fields.setdefault(name, len(self.fields)))
         if category is None:
             self.numbers[name] = column

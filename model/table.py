@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from redpso.model.arrays import Doubles, Ints, Records
 from redpso.model.batch import ASK, ASK_UNSEEN, STEP, STUB, TEACH, TICKET_BYTES
 from redpso.model.jit import kernel_in_place
-from redpso.model.schema import MAGNITUDE_MAX, Schema, interpret
+from redpso.model.schema import MAGNITUDE_MAX, NO_CATEGORY, Schema, interpret
 from redpso.model.workers import Workers
 
 ABSENT, NUMBERS = -1, -2
@@ -117,8 +117,8 @@ def gather(lines: Doubles, sources: Ints, rows: Ints, raw: Doubles, first: int, 
             for column in range(np.uint64(start), np.uint64(min(start + 8, end))):
                 line, code = sources[0, column], sources[1, column]
                 value = np.nan if line == ABSENT else lines[np.uint64(line), row]
-                flag = code != NUMBERS and value == value
-                cells[column] = np.float64(value == code) if flag else value
+                flag = np.float64(value == code) if value == value else NO_CATEGORY
+                cells[column] = value if code == NUMBERS else flag
 
 
 @kernel_in_place

@@ -62,3 +62,29 @@ def test_mistakes_are_named():
         RedPSO("best")
     with pytest.raises(ValueError, match="a label is None"):
         RedPSO().learn_one({"a": 1}, None)
+
+
+def test_rows_whose_hashes_clash_get_their_own_answers():
+    model = RedPSO()
+    for gear in np.random.default_rng(0).choice([-1, -2], 200).tolist():
+        model.learn_one({"gear": gear, "mode": "auto"}, gear)
+    assert [model.predict_one({"gear": gear, "mode": "auto"}) for gear in (-1, -2)] == [-1, -2]
+
+
+def test_a_refused_frame_leaves_no_trace_and_a_trained_model_can_be_cloned():
+    model, frame = RedPSO(), pd.DataFrame({"a": [0.0, 1.0] * 100})
+    with pytest.raises(ValueError, match="a label is"):
+        model.learn_many(frame[:2], pd.Series(["high", None]))
+    frame["count"], frame["day"] = pd.array([1, None] * 100, "Int64"), pd.Timestamp("2026-01-01")
+    model.learn_many(frame, pd.Series(["low", "high"] * 100))
+    twin = model.clone(include_attributes=True)
+    assert twin.predict_proba_one({"a": 1.0})["high"] > 0.5
+
+
+def test_a_category_that_is_only_there_in_a_fault_is_learned():
+    rng, model, right = np.random.default_rng(0), RedPSO(), []
+    for is_fault in (rng.random(600) < 0.5).tolist():
+        row = {"a": rng.random()} | ({"error": "E1"} if is_fault else {})
+        right.append(model.predict_one(row) == is_fault)
+        model.learn_one(row, is_fault)
+    assert np.mean(right[200:]) > 0.98
