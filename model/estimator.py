@@ -233,7 +233,6 @@ def _keys(columns: dict[str, NDArray[Any]], rows: int) -> list[int]:
         (np.where(gaps, np.array(None), values) if (gaps := values != values).any() else values)
         for values in columns.values()
     )
-    keys = list(
-        map(hash, zip(*(_distinctly_hashed(values.tolist()) for values in cells), strict=True))
-    )
+    hashable = (_distinctly_hashed(values.tolist()) for values in cells)
+    keys = list(map(hash, zip(*hashable, strict=True)))
     return keys or [_key({})] * rows

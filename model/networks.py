@@ -10,7 +10,7 @@ from redpso.model.batch import LINEAR, NETWORK, TEACH
 from redpso.model.jit import kernel_in_place, kernel_part
 from redpso.model.maths import HALF, ONE, ZERO, add, clear, dot, f32, pick, softmax
 from redpso.model.memory import Rows
-from redpso.model.schema import CLASSES_MAX
+from redpso.model.variants import CLASSES_MAX
 
 HIDDEN = 32
 LIVE, AVERAGE = range(2)
