@@ -70,7 +70,8 @@ def baseline_rate(messages, rows):
 
 def compare(what, rows, mqtt="", **shape):
     messages = list(traffic(rows, **shape))
-    ours, theirs = ours_rate(messages, rows, mqtt), baseline_rate(messages, rows)
+    runs = [(ours_rate(messages, rows, mqtt), baseline_rate(messages, rows)) for _ in range(3)]
+    ours, theirs = map(max, zip(*runs, strict=True))
     report(
         f"Daemon, {what}", f"{ours:,.0f} rows per CPU second; baseline {theirs:,.0f}", ours / theirs
     )
