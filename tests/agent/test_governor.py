@@ -29,6 +29,11 @@ def test_starvation_sheds_soon_and_returns_once_without_flapping():
     assert 600 < up < 660
 
 
+def test_it_sheds_as_soon_when_the_backlog_grows_slowly():
+    (down, low), *_ = simulate(0.5, lambda now: 0.42 if now > 10 else 1, 30)
+    assert low is Effort.RED2 and down < 15
+
+
 def test_learning_is_put_off_when_red2_is_not_enough():
     changes = simulate(0.5, lambda now: 0.1 if now < 100 else 1, 300)
     efforts = [effort for _, effort in changes]
