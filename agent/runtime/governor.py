@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from enum import IntEnum
 
 BEHIND_S = 1.5  # A backlog this old, while busy, sheds work.
-SLIPPING_S, SLIPPING_FOR_S = 0.2, 2.0  # So does a younger one that lasts, with no time to spare.
+GROWTH_S, GROWING_FOR_S = 0.2, 1.0  # So does a younger one that grows by this much, for so long.
 FAR_BEHIND_S = 10
 CALM_S = 10  # How long all must be well before a step back up.
 CALM_MAX_S = 640
 RELAPSE_S = 60  # Falling behind this soon after a step up doubles the calm that is needed.
-_BUSY, _SATURATED = 0.6, 0.9
+_BUSY = 0.6
 _RED2_SAVING = 4
 
 
@@ -31,16 +31,16 @@ class Governor:
     def __init__(self) -> None:
         self.effort = Effort.FULL
         self._changed_at = self._calm_since = 0.0
-        self._slipping_since: float | None = None
+        self._trough = (0.0, 0.0)  # When the backlog was last short or shrinking, and its age.
         self._raised_at: float | None = None
         self._calm_needed_s: float = CALM_S
         self._cpu_when_behind = 1.0
 
     def observe(self, load: Load, now: float) -> bool:
         """Shed work if `load` calls for it. Return whether it is time to `offer` more CPU."""
-        behind = load.busy > _BUSY and (load.backlog_s > BEHIND_S or load.dropping)
-        behind |= self._slipping_s(load, now) >= SLIPPING_FOR_S
-        if behind or load.backlog_s > BEHIND_S / 2 or load.busy > _SATURATED:
+        is_late = self._is_growing(load.backlog_s, now) or load.backlog_s > BEHIND_S
+        behind = load.busy > _BUSY and (is_late or load.dropping)
+        if behind or load.backlog_s > BEHIND_S / 2 or load.busy > 0.9:
             self._calm_since = now
         if behind and self.effort is Effort.FULL:
             relapse = self._raised_at is not None and now - self._raised_at < RELAPSE_S
@@ -63,12 +63,11 @@ class Governor:
         else:
             self._calm_since = now - self._calm_needed_s + CALM_S
 
-    def _slipping_s(self, load: Load, now: float) -> float:
-        is_slipping = load.busy > _SATURATED and load.backlog_s > SLIPPING_S
-        if not is_slipping or self._slipping_since is None:
-            self._slipping_since = now if is_slipping else None
-            return 0
-        return now - self._slipping_since
+    def _is_growing(self, backlog_s: float, now: float) -> bool:
+        since, first_s = self._trough
+        if first_s < GROWTH_S or backlog_s < first_s:
+            self._trough = since, first_s = now, backlog_s
+        return now - since >= GROWING_FOR_S and backlog_s > first_s + GROWTH_S
 
     def _change(self, effort: Effort, now: float) -> None:
         self.effort, self._changed_at, self._calm_since = effort, now, now
