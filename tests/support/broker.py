@@ -7,17 +7,22 @@ import shutil
 import socket
 import subprocess
 import time
+from contextlib import suppress
+from itertools import cycle
 
 from paho.mqtt.client import CallbackAPIVersion, Client
 
 MOSQUITTO = os.environ.get("MOSQUITTO") or shutil.which(
     "mosquitto", path=f"{os.environ['PATH']}:/usr/sbin"
 )
+# Below those that outgoing connections take, so that a stopped broker finds its port free again.
+_PORTS = cycle(range(10_000 + os.getpid() % 100 * 200, 32_000))
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
+    while True:
+        with suppress(OSError), socket.create_server(("127.0.0.1", port := next(_PORTS))):
+            return port
 
 
 def wait_until(condition, timeout_s=60):
