@@ -16,7 +16,6 @@ from redpso.sensors.records import Decoded
 from redpso.sensors.settings import InputSettings, LabelSettings, LimitSettings, Profile
 from redpso.sensors.states import Interval, StateReader
 from redpso.sensors.topics import DEFAULT_SOURCE, TopicPattern, disjoint
-from redpso.sensors.values import canonical
 
 Route = Callable[[bytes, bool, float], Decoded]  # Takes the payload, the retain flag and the time.
 
@@ -150,10 +149,10 @@ class Decoder:
             return pattern.matches(topic) and (asked_for or not is_agent_output(topic))
 
         if self._label_pattern and takes(self._label_pattern):
-            source = _checked(self._label_pattern.split(topic)[0])
+            source = self._label_pattern.split(topic)[0]
             return lambda payload, retain, now: self._labels.read(source, payload, now)
         if self._state_pattern and takes(self._state_pattern):
-            source = _checked(self._state_pattern.split(topic)[0])
+            source = self._state_pattern.split(topic)[0]
             return lambda payload, retain, now: self.states.read(source, payload, retain, now)
         why = "it is an agent's output" if is_agent_output(topic) else "no input has this topic"
         for each in self._inputs:
@@ -162,7 +161,6 @@ class Decoder:
                 if isinstance(origin, str):
                     why = origin
                     continue
-                _checked(origin.source)
                 return lambda payload, retain, now: each.read(origin, payload, now)
         return lambda payload, retain, now: Decoded(ignored=why)
 
@@ -182,12 +180,6 @@ class Decoder:
         for reading in decoded.readings:
             reading.id = reading.time = reading.label = None
         return Decoded(decoded.readings, ignored="it is retained, and has been seen before")
-
-
-def _checked(source: str | None) -> str | None:
-    if source is not None:
-        canonical(source, "source")
-    return source
 
 
 def _only_source(inputs: Sequence[InputSettings]) -> str | None:

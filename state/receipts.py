@@ -7,6 +7,10 @@ _IDS = 65_535
 _PROOF_OF_COUNTING = 10  # Not every broker numbers its packets one after another.
 
 
+def checksum_of(topic: str, payload: bytes) -> int:
+    return zlib.crc32(payload, zlib.crc32(topic.encode()))
+
+
 class Receipts:
     def __init__(self) -> None:
         self._checksums: dict[int, int] = {}
@@ -16,7 +20,7 @@ class Receipts:
 
     def is_repeat(self, packet_id: int, dup: bool, topic: str, payload: bytes) -> bool:
         """Record a packet. The DUP flag alone proves nothing: unread packets carry it too."""
-        checksum = zlib.crc32(payload, zlib.crc32(topic.encode()))
+        checksum = checksum_of(topic, payload)
         if dup and self._checksums.get(packet_id) == checksum:
             return True
         self._remember(packet_id, checksum)

@@ -138,7 +138,7 @@ class Engine:
             outgoing = self._wording.predictions(outcome.predictions, first, arrays)
             outgoing += map(self._wording.notice, notices)
             self.store.outbox.add(outgoing)
-        alarmed = bool(notices) and any(notice.retain for notice in outcome.notices)
+        alarmed = any(notice.retain for notice in outcome.notices)
         return Results(outcome.predictions, outgoing, outcome.learned, outcome.cells, alarmed)
 
     def commit(self, checkpoint: str | None = None, *, requested: bool = False) -> Future[bool]:

@@ -1,6 +1,5 @@
 """Messages on which the agent has failed. The broker would send them again after each restart."""
 
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -8,6 +7,7 @@ from pathlib import Path
 from redpso.agent.inputs import Message
 from redpso.state.checkpoints import write_atomically
 from redpso.state.errors import StateError
+from redpso.state.receipts import checksum_of
 
 KEPT = 100
 
@@ -35,4 +35,4 @@ class Quarantine:
 
 
 def _checksum(message: Message) -> bytes:
-    return b"%08x" % zlib.crc32(message.payload, zlib.crc32(message.topic.encode()))
+    return b"%08x" % checksum_of(message.topic, message.payload)

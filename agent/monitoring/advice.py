@@ -39,7 +39,9 @@ def about_alarms(alarms: Alarms, labels: list[str]) -> Iterator[str]:
     learned = {class_key(label): label for label in labels}
     others = [key for key in learned if key not in alarms.classes]
     for key, chosen in alarms.classes.items():
-        for near in get_close_matches(key, others, n=1, cutoff=0.85) if key not in learned else ():
+        if key in learned:
+            continue
+        for near in get_close_matches(key, others, n=1, cutoff=0.85):
             yield f"monitor.alarms.classes has {chosen!r}, but labels say {learned[near]!r}"
     if alarms.unwatched:
         yield f"{alarms.unwatched:,} rows came from more sources than alarms can watch"
