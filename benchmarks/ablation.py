@@ -28,7 +28,7 @@ REAL = (
 )
 OTHERS = ("kddcup99", "sea", "hyperplane", "random_tree", "led_drift")
 MECHANISMS = (
-    *("swarm", "moves", "pairs", "gates", "hard_rows"),
+    *("swarm", "moves", "pairs", "parities", "gates", "polynomial", "hard_rows"),
     *("change_detection", "archive", "advocate", "counter_filter"),
 )
 PARTS = ("nothing", *MEMBERS, "no_change", *MECHANISMS)

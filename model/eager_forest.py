@@ -11,8 +11,9 @@ from redpso.model.arrays import Doubles, Ints, Plain, dump, load, resized, withi
 from redpso.model.forest import Forest, Seedling
 from redpso.model.memory import Memory, thinned
 from redpso.model.saplings import CANDIDATES_MAX, ROWS_PER_SPLIT, grow_sapling, new_bench
-from redpso.model.scout import PAIRED_COLUMNS_MAX, gains_alone, gains_in_pairs, shifted_columns
+from redpso.model.scout import PAIRED_COLUMNS_MAX, gains_alone, gains_in_pairs
 from redpso.model.steps import BlockReport
+from redpso.model.survey import Findings, survey
 from redpso.model.trees import Rules, Trees
 from redpso.model.variants import BLOCK_ROWS, LAYERS, Recipe
 from redpso.model.workers import Workers
@@ -29,7 +30,17 @@ PBEST_FADE = 0.02  # Per block, so that a past success is not chased for ever.
 IMMIGRATION = 0.1  # The relevance that is spread over all columns, so that any can come back.
 RELEVANCE_PACE = 0.3
 MANY_COLUMNS = 16
-TELLING_SHARE = 0.03  # Of the most relevant column's.
+TELLING_SHARE = 0.1  # Of the most relevant column's.
+ENTANGLED_GAIN_MIN = 10.0  # In nats.
+NO_FINDINGS = Findings(np.zeros(0, np.int64), np.zeros(0, np.int64))
+
+
+def _stand_out(scores: Doubles) -> NDArray[np.bool_]:
+    return np.asarray(scores > TELLING_SHARE * scores.max(initial=0))
+
+
+def _are_few(marks: NDArray[np.bool_]) -> bool:
+    return len(marks) >= MANY_COLUMNS and np.count_nonzero(marks) <= len(marks) / 4
 
 
 def _draw(odds: Doubles, count: int, rng: np.random.Generator) -> Ints:
@@ -47,6 +58,7 @@ class EagerForest(Forest):
         self._scouts = "swarm" not in recipe.without
         self._moves = self._scouts and "moves" not in recipe.without
         self._luck = 0  # Of this review's new trees.
+        self._findings = NO_FINDINGS  # Of this review's survey.
 
     @property
     def relevance(self) -> Doubles:
@@ -57,14 +69,12 @@ class EagerForest(Forest):
 
     def telling_columns(self) -> NDArray[np.bool_]:
         """Mark the few columns among many that tell all there is; failing that, mark them all."""
-        telling: NDArray[np.bool_] = self._relevance > TELLING_SHARE * self._relevance.max(
-            initial=0
-        )
-        few = len(telling) >= MANY_COLUMNS and 0 < telling.sum() <= len(telling) / 4
-        # Only the scout can vouch for columns that no tree holds.
-        if self.reduced or not (few and self._scouts):
+        telling, found = _stand_out(self._relevance), np.concatenate(self._findings)
+        # Only the survey can vouch for columns that no tree holds.
+        if not (len(found) and _are_few(telling)):
             return np.ones_like(telling)
-        return telling | shifted_columns(self.memory)
+        telling[found] = True
+        return telling
 
     def forget_relevance(self) -> None:
         self._relevance[:] = 0
@@ -78,7 +88,7 @@ class EagerForest(Forest):
 
     def start_over(self, owners: Ints, rng: np.random.Generator) -> None:
         """While the window is under a block long, give each type one tree grown from all of it."""
-        self._luck = int(rng.integers(2**62))
+        self._luck, self._findings = int(rng.integers(2**62)), NO_FINDINGS
         if len(owners) > len(self.owners):
             self.layers = [[] for _ in self.layers]
         self._fit_types(owners, rng)
@@ -91,7 +101,7 @@ class EagerForest(Forest):
         self._regrow(np.zeros(0, np.int64), seedlings, rng)
 
     def close_block(self, number: int, owners: Ints, rng: np.random.Generator) -> BlockReport:
-        self._luck = int(rng.integers(2**62))
+        self._luck, self._findings = int(rng.integers(2**62)), NO_FINDINGS
         return super().close_block(number, owners, rng)
 
     def _scores(self) -> Doubles:
@@ -133,10 +143,15 @@ class EagerForest(Forest):
         rows = np.arange(max(memory.count - ROWS_PER_SPLIT, memory.archived), memory.count)
         rows = memory.balanced if memory.in_runs else rows  # The latest may all be one class.
         gains = gains_alone(memory.kept, rows, self.classes, int(rng.integers(2**62)))
-        if not (memory.in_runs or "pairs" in self.recipe.without):
+        # In runs, the rows are too few independent cases for more to be read from them.
+        if not memory.in_runs:
             columns = _draw(self.relevance, PAIRED_COLUMNS_MAX, rng)
-            pairs = gains_in_pairs(memory.kept, rows, columns, rng)
-            gains = np.maximum(gains, pairs)
+            if "pairs" not in self.recipe.without:
+                gains = np.maximum(gains, gains_in_pairs(memory.kept, rows, columns, rng))
+            if _are_few(_stand_out(gains)):
+                self._findings = survey(memory, columns, sets="parities" not in self.recipe.without)
+                found, least = self._findings.entangled, max(gains.max() / 2, ENTANGLED_GAIN_MIN)
+                gains[found] = np.maximum(gains[found], least)
         self._note_gains(gains[: len(self.owners)] ** 2)
 
     def _note_gains(self, gains: Doubles) -> None:
@@ -178,7 +193,8 @@ class EagerForest(Forest):
         trust = losses[len(losses) // 4] if len(losses) else 0.25  # As in a good older tree.
         trees.info["loss"][new] = trees.info["recent_loss"][new] = trust
         gains = np.bincount(trees.columns[new].ravel(), trees.gains[new].ravel(), len(self.owners))
-        self._note_gains(gains.astype(np.float64))
+        # Where single cuts gain little, a tree's chance gains would drown what the survey found.
+        self._note_gains(gains * np.float64(not len(self._findings.entangled)))
 
     def plain_tree(self, seed: int) -> Trees:
         """Return a tree of a few leaves, from all settled rows: what holds when all else drifts."""

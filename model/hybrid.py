@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from redpso.model.arrays import Plain, dump, load, within
+from redpso.model.arrays import Ints, Plain, dump, load, require, within
 from redpso.model.batch import DISCRIMINANT, Batch
 from redpso.model.discriminant import (
     Discriminant,
@@ -25,7 +25,16 @@ from redpso.model.mixer import (
     shares_of_say,
 )
 from redpso.model.neighbours import Index, build_index, run_neighbours
-from redpso.model.networks import GATED_TURNS, TURNS, follow_memory, new_nets, run_nets, set_gates
+from redpso.model.networks import follow_memory, new_nets, run_nets, set_gates
+from redpso.model.polynomial import (
+    Polynomial,
+    degree_for,
+    dump_polynomial,
+    fit_polynomial,
+    load_polynomial,
+    new_polynomial,
+    run_polynomial,
+)
 from redpso.model.steps import BlockReport
 from redpso.model.variants import BLOCK_ROWS, Recipe
 
@@ -46,6 +55,7 @@ class Hybrid(Ensemble):
         super().__init__(recipe, seed, bytes_max, threads)
         self.nets = new_nets(0, 0, seed)
         self.mixer = new_mixer(recipe.without)
+        self._polynomial: Polynomial | None = None  # Fitted to the memory when next needed.
         self._forget_derived()
 
     def _forget_derived(self) -> None:
@@ -60,13 +70,31 @@ class Hybrid(Ensemble):
 
     def set_reduced(self, reduced: bool) -> None:
         super().set_reduced(reduced)
+        self._polynomial = None
         self._forget_derived()
 
     def grow(self, owners: Sequence[int], classes: int) -> None:
         super().grow(owners, classes)
         self.nets = new_nets(len(owners), classes, self.seed, self.nets)
+        self._polynomial = None
         if self._discriminant:
             self._discriminant = with_classes(self._discriminant, classes)
+
+    def _polynomial_columns(self) -> Ints:
+        """Return the gated columns if a polynomial on them is to vote for the discriminant."""
+        shown = np.flatnonzero(self.nets.gates)
+        fits = 2 * len(shown) < len(self.owners) and degree_for(len(shown), self.classes) > 1
+        wanted = not (self.forest.reduced or "polynomial" in self.recipe.without)
+        return shown if fits and wanted else shown[:0]
+
+    def _polynomial_voter(self, batch: Batch) -> partial[None]:
+        kept = self.memory.kept
+        if self._polynomial is None:
+            self._polynomial = new_polynomial(self._polynomial_columns(), self.classes)
+            known = int(batch.steps["remembered"][0])
+            fit_polynomial(self._polynomial, kept, 0, known, self.classes)
+        rows = (kept, batch.steps, batch.scaled, batch.opinions[DISCRIMINANT])
+        return partial(run_polynomial, self._polynomial, *rows)
 
     def _discriminant_voter(self, batch: Batch) -> partial[None]:
         if self._discriminant is None:
@@ -87,16 +115,18 @@ class Hybrid(Ensemble):
     def _nets_voter(self, batch: Batch) -> partial[None]:
         rows = (self.memory.kept, self.memory.balanced, batch.steps, batch.scaled, batch.opinions)
         shown = np.flatnonzero(self.nets.gates).astype(np.uint64)
-        turns = GATED_TURNS if 2 * len(shown) < len(self.owners) else TURNS
         seed = self.seed ^ self.learned // BLOCK_ROWS
         nets = self.nets
         if "hard_rows" in self.recipe.without:
             nets = nets._replace(hard=nets.hard[:0])
-        return partial(run_nets, nets, shown, turns, *rows, seed)
+        return partial(run_nets, nets, shown, *rows, seed)
 
     def _voters(self) -> list[Voter]:
         others = [] if self.forest.reduced else [self._nets_voter, self._neighbours_voter]
-        return [self._discriminant_voter, *others, *super()._voters()[::-1]]  # Short ones last.
+        first = (
+            self._polynomial_voter if len(self._polynomial_columns()) else self._discriminant_voter
+        )
+        return [first, *others, *super()._voters()[::-1]]  # Short ones last.
 
     def _decider(self, batch: Batch) -> partial[None]:
         if self._outlook is None:
@@ -136,9 +166,12 @@ class Hybrid(Ensemble):
         memory.review(rng, measure=routine or widened, hide_counters=hide_counters)
         follow_memory(self.nets, count - memory.count, memory.count)
         report = self._renew_forest(rng)
-        # In runs, the rows are too few independent cases to say that a column is of no use.
-        gated = self.learned > CHECK_ROWS and not (memory.in_runs or "gates" in without)
-        set_gates(self.nets, forest.telling_columns() if gated else np.ones_like(self.nets.gates))
+        gated = self.learned > CHECK_ROWS and "gates" not in without
+        gates = forest.telling_columns() if gated else np.ones_like(self.nets.gates)
+        # It never forgets, so it also starts again whenever the columns are measured.
+        if changed or routine or widened or (gates != self.nets.gates).any():
+            self._polynomial = None
+        set_gates(self.nets, gates)
         return report
 
     def _forget_past_concept(self) -> bool:
@@ -166,7 +199,8 @@ class Hybrid(Ensemble):
         return nets | {"weights": self.mixer.weights, "watch": self.mixer.watch}
 
     def snapshot(self) -> Plain:
-        return super().snapshot() | {"members": dump(self._arrays())}
+        polynomial = dump_polynomial(self._polynomial) if self._polynomial else {}
+        return super().snapshot() | {"members": dump(self._arrays()), "polynomial": polynomial}
 
     def restore(self, saved: Plain, owners: Sequence[int], classes: int) -> None:
         super().restore(saved, owners, classes)
@@ -178,3 +212,7 @@ class Hybrid(Ensemble):
         within(self.nets.gates.view(np.uint8), 0, 1, "a gate")
         within(self.mixer.weights[:, :, ENERGY], 0, 1e9, "the mixer's energy")
         within(self.mixer.watch.view(np.float64), 0, 2**53, "the mixer's watch")
+        if saved["polynomial"]:
+            columns = self._polynomial_columns()
+            require(len(columns), "a polynomial has no columns")
+            self._polynomial = load_polynomial(saved["polynomial"], columns, classes)

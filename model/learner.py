@@ -27,7 +27,6 @@ from redpso.model.ensemble import Ensemble
 from redpso.model.hybrid import Hybrid
 from redpso.model.scaling import COUNTER
 from redpso.model.schema import Schema
-from redpso.model.scout import shifted_columns
 from redpso.model.steps import Answers, BlockReport, Steps
 from redpso.model.table import Plan, Table
 from redpso.model.variants import BLOCK_ROWS, DEFAULT_VARIANT, MODES, VARIANTS
@@ -332,6 +331,8 @@ def warm_up() -> None:
     for row in range(8):  # The classes alternate, since labels in runs are not scouted in pairs.
         steps.learn({"a": float(row), "b": float(row % 3)}, str(row % 2))
     for variant in ("red-pso3", "hybrid"):
-        (learner := Learner(variant)).run(steps)
-    shifted_columns(learner._ensemble.memory)  # No stream so short calls for it.
-    Learner().run_table({"a": np.zeros(1)}, np.zeros(1, np.int64), [None])
+        Learner(variant).run(steps)
+    # One column of many decides the class, so that the gates close.
+    values = np.random.default_rng(0).random((16, 501))
+    columns = {str(at): column for at, column in enumerate(values)}
+    Learner().run_table(columns, np.arange(501), (values[0] > 0.5).astype(str))

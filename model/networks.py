@@ -17,7 +17,6 @@ LIVE, AVERAGE = range(2)
 NETWORK_RATE = f32(0.02)
 LINEAR_RATE = f32(0.3)
 TURNS = 5
-GATED_TURNS = 15  # On a few columns, steps are cheap and fit no noise.
 RECENT_ROWS = 1_000
 HARD_ROWS = 256
 HARD = f32(0.9)  # A row whose label gets less than this is near the boundary.
@@ -156,23 +155,21 @@ def _settle(weights: Floats, pace: Any) -> None:
 
 
 @kernel_part
-def _replay(
-    nets: Nets, shown: Columns, kept: Rows, balanced: Ints, newest: int, turns: int, seed: int
-) -> None:
+def _replay(nets: Nets, shown: Columns, kept: Rows, balanced: Ints, newest: int, seed: int) -> None:
     """Teach the newest row, then in turn one of the `balanced`, a recent one and two hard ones."""
     hard = nets.hard
-    for turn in range(turns):
-        row, counter, kind = newest, newest * 64 + turn, turn % TURNS
+    for turn in range(TURNS):
+        row, counter = newest, newest * 64 + turn
         place = pick(seed, counter + 32, HARD_ROWS)
-        if kind > 2 and len(hard):
+        if turn > 2 and len(hard):
             row = hard[place] % (newest + 1)
-        elif kind == 1 and len(balanced):
+        elif turn == 1 and len(balanced):
             row = balanced[pick(seed, counter, len(balanced))]
         elif turn:
             row -= pick(seed, counter, min(newest + 1, RECENT_ROWS))
-        least_share = DOUBT if kind > 2 and newest - row > RECENT_ROWS else ZERO
+        least_share = DOUBT if turn > 2 and newest - row > RECENT_ROWS else ZERO
         share = _teach_network(nets, shown, kept.scaled[row], kept.tags[row].label, least_share)
-        if kind <= 2 and share < HARD and len(hard):
+        if turn <= 2 and share < HARD and len(hard):
             hard[place] = row
 
 
@@ -180,7 +177,6 @@ def _replay(
 def run_nets(
     nets: Nets,
     shown: Columns,
-    turns: int,
     kept: Rows,
     balanced: Ints,
     steps: Records,
@@ -189,7 +185,7 @@ def run_nets(
     seed: int,
     count: int,
 ) -> None:
-    """The network sees the columns in `shown`, and takes `turns` steps with each labelled row."""
+    """The network sees the columns in `shown`."""
     shares = nets.work[2, : nets.outer.shape[1]]
     for at in range(count):
         if steps[at].role < TEACH:
@@ -197,7 +193,7 @@ def run_nets(
             _forward(nets, AVERAGE, shown, scaled[at], opinions[NETWORK, at])
             continue
         newest = steps[at].remembered
-        _replay(nets, shown, kept, balanced, newest, turns, seed)
+        _replay(nets, shown, kept, balanced, newest, seed)
         _teach_linear(nets.linear, scaled[at], steps[at].label, shares)
         if newest % 8 == 0 or newest < 64:
             pace = f32(min(max(16 / (newest + 1), 0.05), 1.0))

@@ -1,12 +1,11 @@
 """The swarm's scout: what each column tells about the class, alone or together with another."""
 
 import numpy as np
-from numpy.typing import NDArray
 
 from redpso.model.arrays import Doubles, Floats, Ints
 from redpso.model.jit import kernel_in_place
 from redpso.model.maths import HALF, TINY, f32, total
-from redpso.model.memory import Memory, Rows
+from redpso.model.memory import Rows
 from redpso.model.saplings import BINS, CANDIDATES_MAX, GAIN, new_bench, score_cuts
 from redpso.model.scaling import COUNTER
 
@@ -38,28 +37,6 @@ def gains_in_pairs(kept: Rows, rows: Ints, columns: Ints, rng: np.random.Generat
     score_pairs(lines, best)
     gains[columns] = np.maximum(best - 1 - np.log(len(columns) ** 2), 0)
     return gains
-
-
-def shifted_columns(memory: Memory) -> NDArray[np.bool_]:
-    """Mark the columns whose mean differs by class. All rows count, so a slight shift shows."""
-    sizes = np.bincount(memory.labels)[:, None]
-    sums = np.zeros((len(sizes) + 1, memory.kept.scaled.shape[1]), np.float32)
-    sum_by_class(memory.kept, memory.count, sums)
-    common = sums[:-1].sum(axis=0) ** 2 / memory.count
-    between = (sums[:-1] ** 2 / np.maximum(sizes, 1)).sum(axis=0) - common
-    # This is chi-squared, and noise passes the limit about once in a thousand.
-    limit = (np.sqrt(np.count_nonzero(sizes) - 1) + 2.3) ** 2
-    return np.asarray(between > limit * (sums[-1] - common) / memory.count)
-
-
-@kernel_in_place
-def sum_by_class(kept: Rows, count: int, sums: Floats) -> None:
-    """The last line of `sums` [classes + 1, columns] gets the squares of all rows."""
-    for at in range(count):
-        row, own, squares = kept.scaled[at], sums[kept.tags[at].label], sums[-1]
-        for column in range(len(row)):
-            own[column] += row[column]
-            squares[column] += row[column] * row[column]
 
 
 @kernel_in_place
