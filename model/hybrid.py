@@ -83,7 +83,7 @@ class Hybrid(Ensemble):
     def _polynomial_columns(self) -> Ints:
         """Return the gated columns if a polynomial on them is to vote for the discriminant."""
         shown = np.flatnonzero(self.nets.gates)
-        fits = 2 * len(shown) < len(self.owners) and degree_for(len(shown), self.classes) > 1
+        fits = len(shown) < len(self.owners) and degree_for(len(shown), self.classes) > 1
         wanted = not (self.forest.reduced or "polynomial" in self.recipe.without)
         return shown if fits and wanted else shown[:0]
 

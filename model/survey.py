@@ -17,6 +17,7 @@ from redpso.model.jit import kernel_in_place, kernel_part
 from redpso.model.maths import ONE, ZERO, clear, f32
 from redpso.model.memory import Memory, Rows
 
+MANY_COLUMNS = 16
 ROWS = 2_048
 ROWS_FOR_FOUR = 256
 BEST, BIAS, ODD, ALL, SQUARES = range(5)  # The lines of `score_parities`' work.
@@ -29,6 +30,11 @@ class Findings(NamedTuple):
     entangled: Ints  # Others, which are in a set whose parity follows the class.
 
 
+def are_few(marks: NDArray[np.bool_]) -> bool:
+    """Return whether the marked columns are few among many."""
+    return len(marks) >= MANY_COLUMNS and bool(3 * np.count_nonzero(marks) <= len(marks))
+
+
 def survey(memory: Memory, columns: Ints, *, sets: bool = True) -> Findings:
     """Look at every column alone, and then, unless many tell alone, at sets among `columns`."""
     sizes = np.bincount(memory.labels)[:, None]
@@ -39,8 +45,9 @@ def survey(memory: Memory, columns: Ints, *, sets: bool = True) -> Findings:
     # Rounding must not make a constant look as if it differed.
     variances = f32(1.001) * sums[-1, 0] / memory.count - means**2
     limit = _beyond_chance(np.count_nonzero(sizes), max(between.size, 100))
-    shifted = np.flatnonzero((between > limit * variances).any(axis=0))
-    if not sets or len(shifted) > len(between[0]) / 4:
+    marks = (between > limit * variances).any(axis=0)
+    shifted = np.flatnonzero(marks)
+    if not (sets and are_few(marks)):
         return Findings(shifted, shifted[:0])
     cuts, width = means[:, columns].ravel(), len(columns)
     sides = _sides(memory, columns, cuts, ROWS)
