@@ -13,7 +13,7 @@ from redpso.model.memory import Memory, thinned
 from redpso.model.saplings import CANDIDATES_MAX, ROWS_PER_SPLIT, grow_sapling, new_bench
 from redpso.model.scout import PAIRED_COLUMNS_MAX, gains_alone, gains_in_pairs
 from redpso.model.steps import BlockReport
-from redpso.model.survey import Findings, are_few, survey
+from redpso.model.survey import Findings, survey
 from redpso.model.trees import Rules, Trees
 from redpso.model.variants import BLOCK_ROWS, LAYERS, Recipe
 from redpso.model.workers import Workers
@@ -29,6 +29,7 @@ BYTES_PER_COLUMN_AND_CLASS = 200_000  # A small problem gains nothing from the w
 PBEST_FADE = 0.02  # Per block, so that a past success is not chased for ever.
 IMMIGRATION = 0.1  # The relevance that is spread over all columns, so that any can come back.
 RELEVANCE_PACE = 0.3
+MANY_COLUMNS = 16
 TELLING_SHARE = 0.03  # Of the most relevant column's.
 ENTANGLED_GAIN_MIN = 10.0  # In nats.
 NO_FINDINGS = Findings(np.zeros(0, np.int64), np.zeros(0, np.int64))
@@ -36,6 +37,10 @@ NO_FINDINGS = Findings(np.zeros(0, np.int64), np.zeros(0, np.int64))
 
 def _stand_out(scores: Doubles) -> NDArray[np.bool_]:
     return np.asarray(scores > TELLING_SHARE * scores.max(initial=0))
+
+
+def _are_few(marks: NDArray[np.bool_]) -> bool:
+    return len(marks) >= MANY_COLUMNS and bool(3 * np.count_nonzero(marks) <= len(marks))
 
 
 def _draw(odds: Doubles, count: int, rng: np.random.Generator) -> Ints:
@@ -67,7 +72,7 @@ class EagerForest(Forest):
         telling, found = _stand_out(self._relevance), np.concatenate(self._findings)
         telling[found] = True
         # Only the survey can vouch for columns that no tree holds.
-        return telling if len(found) and are_few(telling) else np.ones_like(telling)
+        return telling if len(found) and _are_few(telling) else np.ones_like(telling)
 
     def forget_relevance(self) -> None:
         self._relevance[:] = 0
@@ -141,7 +146,7 @@ class EagerForest(Forest):
             columns = _draw(self.relevance, PAIRED_COLUMNS_MAX, rng)
             if "pairs" not in self.recipe.without:
                 gains = np.maximum(gains, gains_in_pairs(memory.kept, rows, columns, rng))
-            if are_few(_stand_out(gains)):
+            if _are_few(_stand_out(gains)):
                 self._findings = survey(memory, columns, sets="parities" not in self.recipe.without)
                 found, least = self._findings.entangled, max(gains.max() / 2, ENTANGLED_GAIN_MIN)
                 gains[found] = np.maximum(gains[found], least)

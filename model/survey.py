@@ -17,7 +17,7 @@ from redpso.model.jit import kernel_in_place, kernel_part
 from redpso.model.maths import ONE, ZERO, clear, f32
 from redpso.model.memory import Memory, Rows
 
-MANY_COLUMNS = 16
+SHIFTED_MAX = 8  # With more columns that tell alone, sets are not worth their cost.
 ROWS = 2_048
 ROWS_FOR_FOUR = 256
 BEST, BIAS, ODD, ALL, SQUARES = range(5)  # The lines of `score_parities`' work.
@@ -30,11 +30,6 @@ class Findings(NamedTuple):
     entangled: Ints  # Others, which are in a set whose parity follows the class.
 
 
-def are_few(marks: NDArray[np.bool_]) -> bool:
-    """Return whether the marked columns are few among many."""
-    return len(marks) >= MANY_COLUMNS and bool(3 * np.count_nonzero(marks) <= len(marks))
-
-
 def survey(memory: Memory, columns: Ints, *, sets: bool = True) -> Findings:
     """Look at every column alone, and then, unless many tell alone, at sets among `columns`."""
     sizes = np.bincount(memory.labels)[:, None]
@@ -45,14 +40,13 @@ def survey(memory: Memory, columns: Ints, *, sets: bool = True) -> Findings:
     # Rounding must not make a constant look as if it differed.
     variances = f32(1.001) * sums[-1, 0] / memory.count - means**2
     limit = _beyond_chance(np.count_nonzero(sizes), max(between.size, 100))
-    marks = (between > limit * variances).any(axis=0)
-    shifted = np.flatnonzero(marks)
-    if not (sets and are_few(marks)):
+    shifted = np.flatnonzero((between > limit * variances).any(axis=0))
+    if not sets or len(shifted) > SHIFTED_MAX:
         return Findings(shifted, shifted[:0])
     cuts, width = means[:, columns].ravel(), len(columns)
     sides = _sides(memory, columns, cuts, ROWS)
     lines = np.concatenate([_telling(*sides, 2 * width, 2), _telling(*sides, width, 3)])
-    if not len(lines):
+    if not (len(lines) or len(shifted)):
         lines = _telling(*_sides(memory, columns, cuts, ROWS_FOR_FOUR), width, 4)
     return Findings(shifted, np.setdiff1d(columns[lines % width], shifted))
 
