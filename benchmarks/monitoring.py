@@ -16,6 +16,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import pandas as pd
 from msgspec import json
+from msgspec.structs import replace
 from scipy.signal import lfilter
 from sklearn.metrics import roc_auc_score
 
@@ -33,6 +34,7 @@ from redpso.model.evaluation.strategies import STRATEGIES
 from redpso.model.learner import BlockReport, Learner, Steps
 from redpso.model.variants import DEFAULT_VARIANT
 from redpso.sensors.files import read_table
+from redpso.sensors.packing import packed
 from redpso.sensors.records import Reading
 from redpso.state.records import Lesson, WaitingRow
 
@@ -266,9 +268,11 @@ def overhead(folder: Path) -> None:
         for topic, body in (("data", reading.fields), ("label", {"label": label}))
     ]
 
+    numbers = [replace(reading, fields=packed(reading.fields)) for reading in readings]
+
     def through_pipeline(engine: Engine, start: int, end: int) -> None:
         for row in range(start, end):
-            ((waiting, _),) = engine.pipeline.feed(events.Arrived(times[row], [readings[row]]))
+            ((waiting, _),) = engine.pipeline.feed(events.Arrived(times[row], [numbers[row]]))
             engine.pipeline.feed(events.Taught(times[row], [Lesson(waiting, labels[row])]))
         engine.pipeline.flush()
 

@@ -11,7 +11,7 @@ from operator import itemgetter
 from typing import Any
 
 from redpso.model.arrays import Plain, require, whole
-from redpso.model.steps import Fields
+from redpso.model.steps import Fields, Named
 from redpso.model.variants import CLASSES_MAX
 
 COLUMNS_MAX = 1_024
@@ -37,6 +37,12 @@ def interpret(value: Any) -> float | str | None:
     return number if abs(number) <= MAGNITUDE_MAX else None
 
 
+def named(fields: Fields) -> Named:
+    if isinstance(fields, tuple):
+        return dict(zip(fields[0], memoryview(fields[1]).cast("d").tolist(), strict=True))
+    return fields
+
+
 def _getter(keys: list[Any]) -> Callable[[Any], tuple[Any, ...]]:
     """Like `itemgetter`, which gives no tuple for one key or none."""
     return itemgetter(*keys) if len(keys) > 1 else lambda items: tuple(items[key] for key in keys)
@@ -56,10 +62,15 @@ class Schema:
         self._seen_once: dict[str, set[str]] = {}
         self._blank: list[float] = []
         self._row = struct.Struct("")
-        self._usual: Callable[[Fields], Sequence[Any]] | None = None  # Made when next needed.
+        self._numbers_in_order: tuple[str, ...] | None = None  # Unless there are categories.
+        self._usual: Callable[[Named], Sequence[Any]] | None = None  # Made when next needed.
 
     def pack_usual(self, fields: Fields) -> bytes | None:
         """Return the row as doubles if it has just the known fields, each with a usual value."""
+        if type(fields) is tuple:
+            if fields[0] == self._numbers_in_order and len(fields[1]) == self._row.size:
+                return fields[1]
+            fields = named(fields)
         if len(fields) != len(self.fields) or type(fields) is not dict:
             return None
         self._usual = self._usual or self._usual_reader()
@@ -68,7 +79,7 @@ class Schema:
         except (KeyError, TypeError, struct.error):
             return None
 
-    def _usual_reader(self) -> Callable[[Fields], Sequence[Any]]:
+    def _usual_reader(self) -> Callable[[Named], Sequence[Any]]:
         """Expect a number of a field that has had one, and a known category of any other."""
         numbers = _getter(list(self.numbers))
         if not self.categories:
@@ -81,7 +92,7 @@ class Schema:
         found = {column: at for at, column in enumerate(places)}
         arrange = _getter([found.get(column, -1) for column in range(len(self.columns))])
 
-        def read(fields: Fields) -> Sequence[Any]:
+        def read(fields: Named) -> Sequence[Any]:
             cells = numbers(fields)
             for name, own in flags.items():
                 cells += own[fields[name]]  # type: ignore[index]
@@ -92,7 +103,7 @@ class Schema:
     def pack(self, fields: Fields) -> bytes:
         """Return any row as doubles. NaN is missing, and unknown fields are left out."""
         row = self._blank.copy()
-        for name, raw in fields.items():
+        for name, raw in named(fields).items():
             value = raw if type(raw) is float else interpret(raw)
             if type(value) is float:
                 if (column := self.numbers.get(name)) is not None:
@@ -114,7 +125,7 @@ class Schema:
 
     def adopt_fields(self, fields: Fields) -> None:
         """Give columns to whatever is new in a labelled row, whatever the order of its fields."""
-        numbers, categories = self.numbers, self.categories
+        numbers, categories, fields = self.numbers, self.categories, named(fields)
         unknown = [
             name
             for name, raw in fields.items()
@@ -156,6 +167,7 @@ class Schema:
         else:
             self.categories.setdefault(name, {})[category] = column
         self._row = struct.Struct(f"{column + 1}d")
+        self._numbers_in_order = None if self.categories else tuple(self.numbers)
         self._usual = None
 
     def snapshot(self) -> Plain:

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-Fields = Mapping[str, float | str | None]
+Named = Mapping[str, float | str | None]
+Fields = Named | tuple[tuple[str, ...], bytes]  # Or names, and a double for each.
 Ticket = bytes | int | None
 
 

@@ -19,6 +19,7 @@ from redpso.sensors.notes import Notes
 from redpso.sensors.paths import Item, find
 from redpso.sensors.records import Decoded, Fields, Reading
 from redpso.sensors.settings import InputSettings, LabelSettings, LimitSettings, Profile
+from redpso.sensors.template import Match, Template, Templates
 from redpso.sensors.topics import DEFAULT_SOURCE, TopicPattern, is_discovery
 from redpso.sensors.values import canonical, is_prose, to_value
 
@@ -39,6 +40,7 @@ class Origin(Struct, gc=False):
     is_keyed: bool
     is_availability: bool
     objects_lead: int = 0  # Messages with objects, less those with a bare value.
+    template: Template | None = None  # For more objects like its last.
 
 
 class Findings(Struct):
@@ -92,6 +94,9 @@ class Input:
         self._is_flat = profile.values == (".",) and not (
             profile.prefix or profile.tags or self._source_paths or labels.field
         )
+        is_plain_json = self._is_flat and settings.format == "json" and profile == Profile()
+        is_timed_by_id = settings.id in (self._time_paths or USUAL_NAMES)
+        self._templates = Templates() if is_plain_json and not is_timed_by_id else None
         self._skips_empty = bool(profile.ignore or settings.fields or settings.ignore)
         self._last: dict[str, tuple[float, Fields]] = {}  # For dropping repeats.
 
@@ -126,6 +131,8 @@ class Input:
             return self._availability(origin, payload)
         if not payload:  # How a device that has left clears its topic.
             return self._cleared(origin, now)
+        if origin.template and (usual := origin.template.read(payload)):
+            return self._usual(*usual, origin, now)
         body: Any = self._unpack(origin.topic, payload, now)
         if type(body) is dict:
             if self._topic_names_value and "value" in body and body.keys() <= _BARE_KEYS:
@@ -141,17 +148,40 @@ class Input:
             self._check_bare(origin, body)
             return self._bare(origin, body, now)
         origin.objects_lead += 1
-        if type(body) is dict and not self._tags:  # The usual message, by the shortest way.
-            decoded = Decoded()
-            self._add(body, origin, None, "", decoded, now)
-            return decoded
         decoded = Decoded(is_array=type(body) is list)
         items = body if decoded.is_array else [body]
         if self._tags and len(items) <= self._limits.items:
             self._add_points(self._tags.sort(items, origin.source), origin, decoded, now)
-        else:
-            self._add_all(items, origin, None, decoded, now)
+            return decoded
+        keys = tuple(items[-1]) if self._templates and items and type(items[-1]) is dict else ()
+        self._add_all(items, origin, None, decoded, now)
+        # Only an object of plain numbers, less its id and time, is itself a reading's fields.
+        is_plain = keys and decoded.readings and decoded.readings[-1].fields is items[-1]
+        origin.template = self._template_for(keys, items[-1]) if is_plain else None
         return decoded
+
+    def _template_for(self, keys: tuple[str, ...], fields: Item) -> Template | None:
+        taken = [key for key in keys if key not in fields]
+        id_key = self._settings.id if self._settings.id in taken else None
+        time_keys = [key for key in taken if key != id_key]
+        if not self._templates or len(time_keys) > 1 or fields.keys() <= _BARE_KEYS:
+            return None
+        return self._templates.get(keys, id_key, next(iter(time_keys), None))
+
+    def _usual(self, matches: list[Match], is_array: bool, origin: Origin, now: float) -> Decoded:
+        self._check_count(len(matches))
+        origin.objects_lead += 1
+        source, channel = origin.source or DEFAULT_SOURCE, origin.channel
+        decoded, time_of = Decoded(is_array=is_array), self._time
+        decoded.readings = [
+            Reading(source, reading_id, time_of(stamp, source, decoded, now), fields, None, channel)
+            for reading_id, stamp, fields in matches
+        ]
+        return decoded
+
+    def _check_count(self, readings: int) -> None:
+        if readings > self._limits.items:
+            raise ValueError(f"it holds more than {self._limits.items} readings (limits.items)")
 
     def _add_points(self, points: list[Any], origin: Origin, decoded: Decoded, now: float) -> None:
         self._add_all(points, origin, None, decoded, now)
@@ -163,8 +193,7 @@ class Input:
     def _add_all(
         self, items: list[Any], origin: Origin, device: str | None, decoded: Decoded, now: float
     ) -> None:
-        if len(items) + len(decoded.readings) > self._limits.items:
-            raise ValueError(f"it holds more than {self._limits.items} readings (limits.items)")
+        self._check_count(len(items) + len(decoded.readings))
         for item in items:
             try:
                 if type(item) is dict:
@@ -238,18 +267,20 @@ class Input:
                     f'{source!r} is timed by arrival. To use its {name!r}, set time = "{name}".'
                 )
                 self._notes.add("time", advice, now)
-        time = None
-        if stamp is not None:
-            try:
-                time = self._clock.read(stamp, source, now)
-            except ValueError as error:
-                decoded.bad_clocks += 1
-                advice = f"{source!r} is timed by arrival: {error}. Check its clock or time_format."
-                self._notes.add("clock", advice, now)
+        time = self._time(stamp, source, decoded, now)
         if self._profile.drop_repeats and time and self._repeats(device or source, time, fields):
             decoded.ignored = "it repeats the last reading, time included"
             return
         decoded.readings.append(Reading(source, reading_id, time, fields, label, channel))
+
+    def _time(self, stamp: object, source: str, decoded: Decoded, now: float) -> float | None:
+        try:
+            return None if stamp is None else self._clock.read(stamp, source, now)
+        except ValueError as error:
+            decoded.bad_clocks += 1
+            advice = f"{source!r} is timed by arrival: {error}. Check its clock or time_format."
+            self._notes.add("clock", advice, now)
+            return None
 
     def _place(self, origin: Origin, device: str) -> tuple[str, str]:
         """Return the source and the channel of a device that names itself."""

@@ -4,6 +4,7 @@ from typing import Any
 
 from redpso.sensors.decoder import Decoder
 from redpso.sensors.messages import Message
+from redpso.sensors.packing import unpacked
 from redpso.sensors.records import Burst, Decoded, Fields, IdLabel, RangeLabel, Reading, Row
 from redpso.sensors.times import format_time
 from redpso.sensors.values import to_value
@@ -45,21 +46,22 @@ def _readings(decoded: Decoded) -> list[Account]:
         bursts.setdefault(burst.reading, []).append(burst)
     shown = []
     for at, reading in enumerate(decoded.readings):
+        fields = unpacked(reading.fields)
         if at in bursts:
-            shown += _samples(reading, bursts[at])
-        elif decoded.named_by_topic and len(reading.fields) == 1:
-            (value,) = reading.fields.values()
+            shown += _samples(reading, fields, bursts[at])
+        elif decoded.named_by_topic and len(fields) == 1:
+            (value,) = fields.values()
             shown.append(_entry(reading, reading.time, {"value": value}))
         else:
             base = (decoded.base_names or {}).get(reading.source, "")
-            fields = {base + name: value for name, value in reading.fields.items()}
+            fields = {base + name: value for name, value in fields.items()}
             shown.append(_entry(reading, reading.time, fields))
     return shown
 
 
-def _samples(reading: Reading, bursts: list[Burst]) -> list[Account]:
+def _samples(reading: Reading, own: Fields, bursts: list[Burst]) -> list[Account]:
     derived = tuple(f"{burst.name}." for burst in bursts)
-    others = {name: value for name, value in reading.fields.items() if not name.startswith(derived)}
+    others = {name: value for name, value in own.items() if not name.startswith(derived)}
     rate_hz = bursts[0].rate_hz
     shown = []
     for at in range(max(1, *(len(burst.samples) for burst in bursts))):
@@ -93,7 +95,7 @@ def _entry(record: Reading | Row, time: float | None, fields: Fields) -> Account
 
 
 def _row(row: Row) -> Account:
-    return _entry(row, row.time, row.fields)
+    return _entry(row, row.time, unpacked(row.fields))
 
 
 def _label(label: IdLabel | RangeLabel) -> Account:

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 Value = float | str | None  # A finite number, a category, or missing.
 Fields = dict[str, Value]
+Packed = tuple[tuple[str, ...], bytes]  # Sorted names, and a double for each.
 
 
 class Reading(Struct, array_like=True, omit_defaults=True, gc=False):
@@ -14,7 +15,7 @@ class Reading(Struct, array_like=True, omit_defaults=True, gc=False):
     source: str
     id: str | None
     time: float | None  # None: the time of arrival stands in.
-    fields: Fields
+    fields: Fields | Packed
     label: str | None = None  # Set when it carried its own label.
     channel: str = ""  # Its topic without the source, where fields of topics could be confused.
     retained: bool = False  # The broker kept it, so it may have been seen before.
@@ -27,7 +28,7 @@ class Row(Struct, gc=False):
     source: str
     id: str | None
     time: float
-    fields: Fields
+    fields: Fields | Packed
     label: str | None = None  # Set when the reading carried its own label.
 
 

@@ -6,7 +6,7 @@ from redpso.state.clock import SteadyClock
 from redpso.state.database import Database
 from redpso.state.early_labels import EarlyLabels
 from redpso.state.ranges import Ranges
-from redpso.state.recent_ids import RecentIds
+from redpso.state.recent_ids import Claim, RecentIds
 from redpso.state.records import Lesson, WaitingRow
 from redpso.state.waiting import Waiting
 
@@ -23,31 +23,36 @@ class Matcher:
         self.released: list[int] = []  # For the journal: rows that left memory unlearned.
         self._totals = totals
 
-    def hold(self, row: WaitingRow, label: str | None) -> Lesson | None:
-        """Keep `row` for its label, or return its lesson if the label is already here."""
-        if label is None and self.early.held:
-            label = self.early.take(row.source, row.id)
-        if label is not None:
-            return self.record(Lesson(row, label))
-        if (label := self.ranges.label_at(row.source, row.time)) is not None:
-            return self.record(Lesson(row, label, from_range=True))
-        row.held_at = self.clock()
-        self.waiting.add(row)
-        return None
+    def hold(self, rows: list[tuple[WaitingRow, str | None]]) -> list[Lesson]:
+        """Keep the rows that have no label yet, and return the lessons of the others."""
+        lessons, now, ranges = [], self.clock(), self.ranges
+        for row, label in rows:
+            if label is None and self.early.held:
+                label = self.early.take(row.source, row.id)
+            if label is not None:
+                lessons.append(self.record(Lesson(row, label)))
+            elif row.source in ranges.sources and (label := ranges.label_at(row.source, row.time)):
+                lessons.append(self.record(Lesson(row, label, from_range=True)))
+            else:
+                row.held_at = now
+                self.waiting.add(row)
+        return lessons
 
     def label_id(self, source: str, row_id: str, label: str, stale: bool) -> Lesson | None:
         """Match a label by id. A `stale` one, such as a retained message, does not wait."""
-        from_seq = self.ids.owned_from(source, row_id)
-        if (row := self.waiting.take(source, row_id, from_seq)) is not None:
+        key = hash((source, row_id))
+        claim = self.ids.claims.get(key) or Claim()
+        if row := self.waiting.take(key, claim.from_seq):
+            claim.label, self.ids.claims[key] = label, claim
+            return Lesson(row, label)
+        first = claim.label
+        if first is None and (source, row_id) in self.early.held:
+            first = self.early.held[source, row_id][1]
+        if first is not None:
+            self._totals["labels_repeated" if first == label else "labels_corrected"] += 1
+        elif row := self.waiting.stored.take(source, row_id, claim.from_seq):
             return self.record(Lesson(row, label))
-        same = self.ids.has_label(source, row_id, label)
-        if same is None and (source, row_id) in self.early.held:
-            same = self.early.held[source, row_id][1] == label
-        if same is not None:
-            self._totals["labels_repeated" if same else "labels_corrected"] += 1
-        elif (row := self.waiting.stored.take(source, row_id, from_seq)) is not None:
-            return self.record(Lesson(row, label))
-        elif stale or from_seq:
+        elif stale or claim.from_seq:
             self._totals["labels_unmatched"] += 1  # Its row was gated, thinned or has expired.
         else:
             self._totals["labels_early"] += 1

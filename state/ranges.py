@@ -22,6 +22,7 @@ class Ranges:
         self._all: dict[int, Range] = {}
         self._by_source: dict[str, list[Range]] = {}
         self._latest_stop: dict[str, float] = {}
+        self.sources = self._by_source.keys()
         for record in database.read("SELECT * FROM ranges ORDER BY number"):
             self._remember(Range(*record))
 

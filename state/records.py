@@ -2,6 +2,9 @@
 
 from msgspec import Struct
 
+# By name or, if all are numbers, packed: the names and a double for each.
+Fields = dict[str, float | str | None] | tuple[tuple[str, ...], bytes]
+
 
 class WaitingRow(Struct, array_like=True, gc=False):
     """A row from its prediction until its label."""
@@ -11,7 +14,7 @@ class WaitingRow(Struct, array_like=True, gc=False):
     id: str
     time: float
     arrived: float
-    fields: dict[str, float | str | None]
+    fields: Fields
     ticket: bytes | None = None  # The model's own record of its prediction.
     predicted: str | None = None
     held_at: float = 0.0  # On the store's own clock, which never steps.

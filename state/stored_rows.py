@@ -2,6 +2,7 @@
 
 import sqlite3
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from hashlib import blake2b
 from itertools import chain, pairwise
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 from msgspec import msgpack
 
 from redpso.state.database import Database
-from redpso.state.records import WaitingRow
+from redpso.state.records import Fields, WaitingRow
 
 SLICE = 2_000  # Rows that one step of housekeeping touches.
 
@@ -25,8 +26,9 @@ _OPEN_ROWS = """SELECT seq, source, time, held_at, names, body
 _IN_RANGE = "source = ? AND time >= ? AND time < ?"
 _LISTED = "IN (SELECT value FROM json_each(?))"
 
-_names = msgpack.Decoder(list[str])
-_bodies = msgpack.Decoder(tuple[str, float, bytes | None, str | None, list[float | str | None]])
+_names = lru_cache(maxsize=16)(msgpack.Decoder(tuple[str, ...]).decode)
+_Cells = bytes | list[float | str | None]
+_bodies = msgpack.Decoder(tuple[str, float, bytes | None, str | None, _Cells])
 
 
 class StoredRows:
@@ -150,13 +152,21 @@ class StoredRows:
         for seq, source, time, held_at, names, body in self._database.read(query, *values):
             try:
                 row_id, arrived, ticket, predicted, cells = _bodies.decode(body)
-                fields = dict(zip(_names.decode(names), cells, strict=True))
+                fields = _fields(names, cells)
             except (ValueError, TypeError):
                 continue  # A flipped bit costs this row, which expires unread.
             rows.append(
                 WaitingRow(seq, source, row_id, time, arrived, fields, ticket, predicted, held_at)
             )
         return rows
+
+
+def _fields(names: bytes, cells: _Cells) -> Fields:
+    if not isinstance(cells, bytes):
+        return dict(zip(_names(names), cells, strict=True))
+    if len(cells) != 8 * len(_names(names)):
+        raise ValueError("a row's numbers do not match its names")
+    return _names(names), cells
 
 
 def _digest(source: str, row_id: str) -> int:
@@ -171,14 +181,14 @@ def _insert(connection: sqlite3.Connection, rows: list[WaitingRow]) -> None:
     layouts: dict[tuple[str, ...], int] = {}  # Field names are stored once, not with each row.
     records = []
     for row in rows:
-        names = tuple(row.fields)
+        fields = row.fields
+        names, cells = fields if isinstance(fields, tuple) else (tuple(fields), [*fields.values()])
         if (layout := layouts.get(names)) is None:
             packed = msgpack.encode(names)
             layout = layouts[names] = _hash(packed)
             register = "REPLACE INTO layouts VALUES (?, ?, ?)"
             connection.execute(register, (layout, rows[-1].seq, packed))
         key = row.seq >> _ERA_BITS << _HASH_BITS | _digest(row.source, row.id)
-        cells = tuple(row.fields.values())
         body = msgpack.encode((row.id, row.arrived, row.ticket, row.predicted, cells))
         records.append((row.seq, row.source, row.time, row.held_at, key, layout, body))
     _insert_records(connection, records)

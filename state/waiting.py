@@ -13,30 +13,30 @@ from redpso.state.stored_rows import StoredRows
 RANGE_LESSONS_MAX = 2_000
 HUGE_RANGE_ROWS = 100_000
 HUGE_RANGE_LESSONS = 500  # Days of one class say little more, and would unsettle the model.
-_CELLS_IN_MEMORY_MAX = 100_000
-_CELLS_PER_ROW = 8  # What a row costs in memory, beyond its fields.
+_BYTES_IN_MEMORY_MAX = 6_400_000
+_ROW_BYTES, _NAMED_FIELD_BYTES = 600, 64  # What they cost in memory.
 
 
 class Waiting:
     def __init__(self, database: Database) -> None:
         self.stored = StoredRows(database)
         self._by_seq: dict[int, WaitingRow] = {}
-        self._by_id: dict[tuple[str, str], WaitingRow] = {}
+        self._by_id: dict[int, WaitingRow] = {}  # By the hash of its source and id.
 
     def add(self, row: WaitingRow) -> None:
-        self._by_seq[row.seq] = self._by_id[row.source, row.id] = row
+        self._by_seq[row.seq] = self._by_id[hash((row.source, row.id))] = row
 
-    def take(self, source: str, row_id: str, from_seq: int) -> WaitingRow | None:
-        """Remove and return the row with this id, if it is in memory and not before `from_seq`."""
-        row = self._by_id.pop((source, row_id), None)
+    def take(self, key: int, from_seq: int) -> WaitingRow | None:
+        """Remove and return the row with this key, if it is in memory and not before `from_seq`."""
+        row = self._by_id.pop(key, None)
         if row is None or row.seq < from_seq:
             return None
         return self._by_seq.pop(row.seq)
 
     def release(self, seq: int) -> None:
         row = self._by_seq.pop(seq, None)
-        if row is not None and self._by_id.get((row.source, row.id)) is row:
-            del self._by_id[row.source, row.id]
+        if row is not None and self._by_id.get(key := hash((row.source, row.id))) is row:
+            del self._by_id[key]
 
     def take_range(
         self, source: str, start: float, stop: float
@@ -67,9 +67,9 @@ class Waiting:
         """Remove from memory the rows older than `held_before`, or the older half if it is full."""
         held = self._by_seq.values()
         rows = list(takewhile(lambda row: row.held_at < held_before, held))
-        widths = [len(row.fields) + _CELLS_PER_ROW for row in islice(reversed(held), 16)]
-        if len(held) * max(widths, default=0) > _CELLS_IN_MEMORY_MAX:
-            kept = _CELLS_IN_MEMORY_MAX // max(widths) // 2
+        size = max(map(_bytes_of, islice(reversed(held), 16)), default=0)
+        if len(held) * size > _BYTES_IN_MEMORY_MAX:
+            kept = _BYTES_IN_MEMORY_MAX // size // 2
             rows = list(islice(held, max(len(rows), len(held) - kept)))
         for row in rows:
             self.release(row.seq)
@@ -78,3 +78,9 @@ class Waiting:
     @property
     def oldest_held_at(self) -> float | None:
         return next((row.held_at for row in self._by_seq.values()), None)
+
+
+def _bytes_of(row: WaitingRow) -> int:
+    if isinstance(row.fields, tuple):
+        return _ROW_BYTES + len(row.fields[1])
+    return _ROW_BYTES + _NAMED_FIELD_BYTES * len(row.fields)

@@ -34,6 +34,7 @@ class Record(Struct, Generic[Entry], array_like=True):
 record_decoder = msgpack.Decoder(Record[Event])
 
 
-def content_of(reading: Reading) -> bytes:
-    """Return what tells a duplicate from a new reading with the same id."""
-    return msgpack.encode((reading.time, reading.fields, reading.label))
+def content_of(reading: Reading) -> int:
+    """Return what tells a duplicate from a new reading with the same id, within this process."""
+    fields = reading.fields if type(reading.fields) is tuple else msgpack.encode(reading.fields)
+    return hash((reading.time, fields, reading.label))

@@ -20,6 +20,7 @@ from redpso.agent.core.events import Event, PipelineSettings
 from redpso.agent.monitoring.monitor import Monitor
 from redpso.agent.outputs import Notice, Prediction
 from redpso.model.learner import Answers, Learner, Steps
+from redpso.sensors.packing import packed
 from redpso.sensors.records import Reading, Row
 from redpso.sensors.window import Window
 from redpso.state.records import Lesson, WaitingRow
@@ -71,9 +72,8 @@ class Pipeline:
                     if not made or self.window.needs_ticks:
                         self.monitor.hear(reading.source, event.now)
                 name = self._name(reading) if reading.id is None else reading.id
-                for index, row in enumerate(made):
-                    row_id = row.id or (f"{name}-{index}" if index else name)
-                    rows.append(self._predict(row, row_id, event.now))
+                for row in made:
+                    rows.append(self._predict(row, row.id or name, event.now))
         elif type(event) is events.Taught:
             self._learn(event.lessons, event.now)
         elif type(event) is events.Repeated:
@@ -146,11 +146,12 @@ class Pipeline:
         return f"{count}-{crc32(msgspec.msgpack.encode((reading.time, reading.fields))):08x}"
 
     def _predict(self, row: Row, row_id: str, now: float) -> LabelledRow:
-        waiting = WaitingRow(self.next_seq, row.source, row_id, row.time, now, row.fields)
+        fields = row.fields if type(row.fields) is tuple else packed(row.fields)
+        waiting = WaitingRow(self.next_seq, row.source, row_id, row.time, now, fields)
         self.next_seq += 1
         self._rows.append(waiting)
-        self._outcome.cells += len(row.fields)
-        self._steps.predict(row.fields, row.source)
+        self._outcome.cells += len(fields[0] if type(fields) is tuple else fields)
+        self._steps.predict(fields, row.source)
         return waiting, row.label
 
     def _learn(self, lessons: list[Lesson], now: float) -> None:

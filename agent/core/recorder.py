@@ -9,6 +9,7 @@ from typing import Any, NoReturn
 import msgspec
 
 from redpso.agent.config import StoreSettings
+from redpso.agent.core.abridging import Names, abridge
 from redpso.agent.core.events import Event
 from redpso.agent.core.ledger import Record
 from redpso.agent.core.recovery import RECALL_BYTES, Recovered
@@ -41,6 +42,7 @@ class Recorder:
         self._first_seq = self._pipeline.next_seq
         self._durable_to = self._store.journal.end
         self._journal_needed_from = 0
+        self._names: Names = ()
         self._has_gap = False
         self._checkpoint_tried_at = self._commit_tried_at = time.monotonic()
 
@@ -51,6 +53,7 @@ class Recorder:
 
     def pack_events(self) -> None:
         """Call this once their rows have tickets. Done now, it finds them in the CPU's cache."""
+        self._names = abridge(self.events, self._names)
         for packed in map(msgspec.msgpack.encode, self.events):
             self.packed.append(msgspec.Raw(packed))
             self.packed_bytes += len(packed)
@@ -141,6 +144,7 @@ class Recorder:
             self._has_gap = True
         self.packed, store.matcher.released, store.receipts.unsaved = [], [], []
         self._first_seq, self.packed_bytes, self.dirty = self._pipeline.next_seq, 0, False
+        self._names = ()
 
     def _checkpoint_reason(self) -> str | None:
         waited_s = time.monotonic() - self._checkpoint_tried_at

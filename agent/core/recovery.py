@@ -6,6 +6,7 @@ from pathlib import Path
 import msgspec
 
 from redpso.agent.core import events
+from redpso.agent.core.abridging import complete
 from redpso.agent.core.events import PipelineSettings
 from redpso.agent.core.ledger import Ledger, Record, content_of, record_decoder
 from redpso.agent.core.pipeline import Pipeline
@@ -70,6 +71,7 @@ def _recover(
                 troubles.append(f"the journal's record at {at} is damaged and was skipped")
                 continue
             record = record_decoder.decode(data)
+            complete(record.events)
             _recall(record, store, pipeline if at >= position else None)
             ledger = record.ledger if at >= position else ledger
     except BaseException:

@@ -10,6 +10,7 @@ from redpso.agent.core.events import Event
 from redpso.agent.core.ledger import content_of
 from redpso.agent.core.pipeline import Pipeline
 from redpso.agent.core.recorder import Recorder
+from redpso.sensors.packing import packed
 from redpso.sensors.records import IdLabel, RangeLabel, Reading
 from redpso.state.database import UnavailableError
 from redpso.state.range_queue import Span
@@ -34,17 +35,20 @@ class Router:
     def read(self, readings: list[Reading], now: float, *, history: bool = False) -> None:
         """Predict the readings that are not duplicates."""
         is_duplicate, seq = self._matcher.ids.is_duplicate, self._pipeline.next_seq
-        fresh = [
-            each
-            for each in readings
-            if each.id is None
-            or not is_duplicate(each.source, each.id, each.channel, content_of(each), seq)
-        ]
+        fresh, are_labelled = [], False
+        for reading in readings:
+            if type(reading.fields) is dict:
+                reading.fields = packed(reading.fields)
+            if reading.id is None or not is_duplicate(
+                reading.source, reading.id, reading.channel, content_of(reading), seq
+            ):
+                fresh.append(reading)
+                are_labelled = are_labelled or reading.label is not None
         self._totals["readings"] += len(fresh)
         if len(fresh) < len(readings):
             self._totals["duplicates"] += len(readings) - len(fresh)
             self.feed(events.Repeated(now, sorted({reading.source for reading in readings})))
-        if any(reading.label is not None for reading in fresh):
+        if are_labelled:
             for reading in fresh:  # Each is learned before the next is predicted.
                 self.feed(events.Arrived(now, [reading], history))
         elif fresh:
@@ -84,12 +88,10 @@ class Router:
         rows = self._pipeline.feed(event)
         self._recorder.events.append(event)
         self._recorder.dirty = True
-        if rows:
-            hold = self._matcher.hold
-            if lessons := [lesson for row, label in rows if (lesson := hold(row, label))]:
-                if not (isinstance(event, events.Arrived) and event.history):
-                    self._store.upkeep.note_faults(lessons)
-                self._teach(lessons, event.now)
+        if rows and (lessons := self._matcher.hold(rows)):
+            if not (isinstance(event, events.Arrived) and event.history):
+                self._store.upkeep.note_faults(lessons)
+            self._teach(lessons, event.now)
 
     def catch_up(self, now: float) -> bool:
         """Do one slice of the work that can wait, and return whether there is more."""

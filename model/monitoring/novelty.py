@@ -2,7 +2,8 @@
 
 import math
 import struct
-from collections.abc import Mapping, Sequence
+from array import array
+from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from functools import partial
 from typing import Annotated, Any, Protocol
@@ -22,9 +23,11 @@ from redpso.model.monitoring.bands import (
     VALUE_MAX,
     score_rows,
 )
+from redpso.model.steps import Fields, Named
 
 FIELDS_MAX = 100_000  # Over all sources; about 300 bytes each.
 CATEGORIES_MAX = 32
+_pack_time = struct.Struct("d").pack
 _NAMING = struct.Struct(f"{NAMING_CELLS}q")
 
 
@@ -34,7 +37,7 @@ class Row(Protocol):
     @property
     def time(self) -> float: ...
     @property
-    def fields(self) -> Mapping[str, float | str | None]: ...
+    def fields(self) -> Fields: ...
 
 
 class Answer(Protocol):
@@ -61,18 +64,16 @@ class Categories(Struct):
 class _Source:
     """A source's fields, and how to pack a row that has the same ones as its last."""
 
-    __slots__ = ("categories", "header", "indices", "names", "pack", "plain", "unscored")
+    __slots__ = ("categories", "header", "indices", "names", "unscored")
 
     def __init__(self) -> None:
         self.indices: dict[str, int] = {}
         self.categories: dict[str, Categories] = {}
-        self.plain = True  # It has sent nothing but numbers.
         self.lay_out((), [], 0)
 
     def lay_out(self, names: tuple[str, ...], indices: list[int], unscored: int) -> None:
         self.names, self.unscored = names, unscored
         self.header = struct.pack(f"{len(names) + 1}d", len(names), *indices)
-        self.pack = struct.Struct(f"{len(self.header)}s{len(names) + 1}d").pack
 
 
 class _Room:
@@ -126,21 +127,17 @@ class Novelty:
 
         Return the places of the rows at which fields have moved for good, with those fields.
         """
-        parts = []
+        parts: list[bytes] = []
         for row in rows:
             fields = row.fields
             source = self._sources.get(row.source) or self._add_source(row.source)
-            if tuple(fields) != source.names:
-                self._lay_out(source, tuple(fields))
+            names = fields[0] if isinstance(fields, tuple) else tuple(fields)
+            if names is not source.names and names != source.names:
+                self._lay_out(source, names)
             if source.unscored:
                 self.unscored += source.unscored
-            if source.plain:
-                try:
-                    parts.append(source.pack(source.header, row.time, *fields.values()))
-                    continue
-                except struct.error:
-                    source.plain = False
-            parts.append(source.pack(source.header, row.time, *self._numbers(source, fields)))
+            doubles = fields[1] if isinstance(fields, tuple) else self._doubles(source, fields)
+            parts += source.header, _pack_time(row.time), doubles
         packed, room, moved = b"".join(parts), self._room, []
         if room is None or len(packed) > len(room.packed):
             room = self._room = _Room(len(packed), (self._series, self._trends, self._rules))
@@ -150,18 +147,19 @@ class Novelty:
             answer.novelty = room.scores[at]
         for offset in range(0, namings * _NAMING.size, _NAMING.size):
             first, second, third, count, at, has_moved = _NAMING.unpack_from(room.named, offset)
-            names = [self._names[first], self._names[second], self._names[third]][:count]
+            farthest = [self._names[first], self._names[second], self._names[third]][:count]
             if has_moved:
-                moved.append((at, names))
+                moved.append((at, farthest))
             else:
-                answers[at].novel_fields = names
+                answers[at].novel_fields = farthest
         return moved
 
-    def _numbers(self, source: _Source, fields: Mapping[str, float | str | None]) -> list[float]:
-        return [
+    def _doubles(self, source: _Source, fields: Named) -> bytes:
+        numbers = [
             value if type(value) is float else self._number(source, name, value)
             for name, value in fields.items()
         ]
+        return array("d", numbers).tobytes()
 
     def _number(self, source: _Source, name: str, value: float | str | None) -> float:
         if value is None or name not in source.indices:

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from redpso.sensors.formats.turns import Tags, Turns
 from redpso.sensors.names import matcher
+from redpso.sensors.packing import unpacked
 from redpso.sensors.paths import Item, find
 from redpso.sensors.records import Reading
 from redpso.sensors.settings import InputSettings, Profile
@@ -113,10 +114,11 @@ def by_moment(readings: list[Reading], most_fields: int) -> list[Reading]:
     for reading in readings:
         moment = (reading.source, reading.time, reading.id, reading.label, reading.channel)
         if first := latest.get(moment):
-            held, fields = first.fields, reading.fields
+            held, fields = unpacked(first.fields), unpacked(reading.fields)
             agrees = all(held.get(name, value) == value for name, value in fields.items())
             is_news = not fields.keys() <= held.keys()
             if agrees and is_news and len(held) + len(fields) <= most_fields:
+                first.fields = held
                 held.update(fields)
                 continue
         latest[moment] = reading

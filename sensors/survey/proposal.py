@@ -10,6 +10,7 @@ from msgspec import Struct
 from redpso.sensors.decoder import Decoder, is_agent_output
 from redpso.sensors.formats.csv_lines import is_header, lines_of
 from redpso.sensors.messages import Message
+from redpso.sensors.packing import unpacked
 from redpso.sensors.settings import InputSettings, LabelSettings, LimitSettings
 from redpso.sensors.survey.recognise import Guess, is_id_key, is_source_key, recognise
 from redpso.sensors.topics import SOURCE, TopicPattern
@@ -165,12 +166,12 @@ def _try_out(
     readings = [reading for each in results if not each.ignored for reading in each.readings]
     problems = [why for each in results for why in each.rejected]
     problems += decoder.warnings(heard[-1][0].received)
-    shapes = {(reading.source, frozenset(reading.fields)) for reading in readings}
+    shapes = {(reading.source, frozenset(unpacked(reading.fields))) for reading in readings}
     sent_by = sorted({reading.source for reading in readings})
     return Proposed(
         settings,
         sent_by,
-        list(dict.fromkeys(name for reading in readings for name in reading.fields)),
+        list(dict.fromkeys(name for reading in readings for name in unpacked(reading.fields))),
         problems[0] if problems else None,
         id_field=ids[0] if ids else None,
         is_partial=guess.format in _POINT_FORMATS and len(shapes) > len(sent_by),

@@ -5,6 +5,7 @@ from datetime import datetime, tzinfo
 from msgspec import Struct
 
 from redpso.sensors.names import matcher
+from redpso.sensors.packing import unpacked
 from redpso.sensors.records import Fields, Row
 from redpso.sensors.settings import FeatureSettings, LimitSettings, WindowSettings
 from redpso.sensors.values import LARGEST
@@ -55,7 +56,7 @@ class Features:
 
         `time` places the row in its windows. It is the row's own, less its clock's known error.
         """
-        fields = plain.fields
+        fields = unpacked(plain.fields)
         row = dict(fields)
         series = self.series.setdefault(plain.source, {})
         for field, value in fields.items():

@@ -13,20 +13,19 @@ class Join:
         self._state = state
         self._shared = set(state.shared_names)
 
-    def qualify(self, reading: Reading, source: Source) -> Fields:
+    def qualify(self, fields: Fields, channel: str, source: Source) -> Fields:
         """Put the topic before each name that several topics of one source use."""
-        channel = reading.channel
         if not channel:
-            return reading.fields
-        for name in reading.fields:
+            return fields
+        for name in fields:
             held = source.held.get(name) or source.held.get(f"{name}.rise")
             if held and held.channel not in ("", channel) and name not in self._shared:
                 self._share(name)
-        if self._shared.isdisjoint(reading.fields):
-            return reading.fields
+        if self._shared.isdisjoint(fields):
+            return fields
         return {
             f"{channel}.{name}" if name in self._shared else name: value
-            for name, value in reading.fields.items()
+            for name, value in fields.items()
         }
 
     def hold(

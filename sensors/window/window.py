@@ -7,6 +7,7 @@ import msgspec
 
 from redpso.sensors.conditions import Condition
 from redpso.sensors.names import matcher
+from redpso.sensors.packing import unpacked
 from redpso.sensors.records import Reading, Row
 from redpso.sensors.settings import LimitSettings, WindowSettings
 from redpso.sensors.topics import DEFAULT_SOURCE
@@ -64,22 +65,22 @@ class Window:
         else:
             is_news = time > source.newest_time
 
-        fields = reading.fields
+        arrived_before, source.arrived = source.arrived, now
+        if reading.channel and not self._joins:
+            first = self._first_channels.setdefault(reading.source, reading.channel)
+            if first != reading.channel:
+                self._unjoined = (first, reading.channel)
+        fields, passing = reading.fields, self._screen.passing
+        row = Row(reading.source, reading.id, now if time is None else time, fields, reading.label)
+        if self._passes_through and isinstance(fields, tuple) and passing.issuperset(fields[0]):
+            return [row] if is_news else []
+
+        fields = unpacked(fields)
         if self._joins:
-            fields = raw = self._join.qualify(reading, source)
-            arrived_before = source.arrived
-        elif channel := reading.channel:
-            first = self._first_channels.setdefault(reading.source, channel)
-            if first != channel:
-                self._unjoined = (first, channel)
-        source.arrived = now
-        if not self._screen.passing.issuperset(fields):
+            fields = raw = self._join.qualify(fields, reading.channel, source)
+        if not passing.issuperset(fields):
             fields = self._screen.apply(fields, source, time)
-        if time is None:
-            time = now
-        if self._passes_through:
-            return [Row(reading.source, reading.id, time, fields, reading.label)] if is_news else []
-        moment = time
+        moment = row.time
         if self._joins:
             if now - arrived_before > FAR_S:
                 source.silence = (arrived_before, now)
@@ -93,8 +94,8 @@ class Window:
             if self._timer or (self._triggers and not any(map(self._triggers, (*raw, *fields)))):
                 return rows
             fields = self._join.current(source, moment, now, fields)
-        row = Row(reading.source, reading.id, time, fields, reading.label)
-        return self._finish(row, source, moment, by_arrival=reading.time is None) if is_news else []
+        row.fields = fields
+        return self._finish(row, source, moment, by_arrival=time is None) if is_news else []
 
     def source_meant_by(self, name: str) -> str:
         """A label that names no source is for the only one, even if a device has named that."""
@@ -107,9 +108,9 @@ class Window:
             return 0
         known = filter(None, map(self._sources.get, {reading.source for reading in readings}))
         held = max((source.held.keys() for source in known), key=len, default=())
-        names = set(held).union(*(reading.fields for reading in readings))
-        triggers = self._triggers
-        rows = sum(not triggers or any(map(triggers, reading.fields)) for reading in readings)
+        sent = [unpacked(reading.fields) for reading in readings]
+        names, triggers = set(held).union(*sent), self._triggers
+        rows = sum(not triggers or any(map(triggers, fields)) for fields in sent)
         return rows * min(len(names), self._limits.fields)
 
     def tick(self, now: float) -> list[Row]:
@@ -205,10 +206,10 @@ class Window:
 
     def _finish(self, row: Row, source: Source, moment: float, *, by_arrival: bool) -> list[Row]:
         if self._gate:
-            if not self._gate.holds(row.fields):
+            if not self._gate.holds(fields := unpacked(row.fields)):
                 self._state.gated += 1
                 return []
-            row.fields = self._screen.drop_gate_values(row.fields)
+            row.fields = self._screen.drop_gate_values(fields)
         if self._has_features:
             row.fields = self._features.add(row, source, moment, by_arrival)
         return [row]

@@ -14,6 +14,7 @@ from redpso.agent.core.commands import execute
 from redpso.agent.core.engine import open_engine
 from redpso.agent.core.status import engine_status
 from redpso.agent.inputs import SessionOpened
+from redpso.sensors.packing import unpacked
 from redpso.state import waiting
 
 DAY_S = 86_400
@@ -89,7 +90,7 @@ def test_an_id_belongs_to_its_source_and_its_newest_row(engine, on_disk):
     engine.commit("to disk" if on_disk else None)
     send(engine, LABEL, [{"id": "7", "label": "ok"}, {"id": 7, "label": "ok"}])
     engine.commit("to disk")
-    assert [list(row.fields) for row in stored(engine)] == [["old"], ["neighbour"]]
+    assert [list(unpacked(row.fields)) for row in stored(engine)] == [["old"], ["neighbour"]]
 
 
 def test_nothing_is_answered_until_two_classes_are_known(engine):
@@ -280,7 +281,7 @@ def test_history_stays_out_of_the_live_window(tmp_path):
         assert execute(engine, {"command": "train", "readings": history}).body()["learned"] == 5
         send(engine, DATA, {"a": 2})
         engine.commit("to disk")
-        assert sorted(stored(engine)[-1].fields.values()) == [1, 2]
+        assert sorted(unpacked(stored(engine)[-1].fields).values()) == [1, 2]
 
 
 def test_a_device_that_only_repeats_itself_is_pointed_out_and_is_not_silent(tmp_path):

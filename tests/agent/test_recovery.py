@@ -17,6 +17,7 @@ from support.ordeal import ordeal
 from redpso.agent.core.engine import open_engine
 from redpso.agent.errors import UserError
 from redpso.model.learner import Learner
+from redpso.sensors.packing import unpacked
 from redpso.state.checkpoints import Checkpoints
 
 
@@ -235,7 +236,7 @@ def test_a_message_on_which_the_agent_keeps_failing_is_rejected(tmp_path, monkey
     run = Learner.run
 
     def faulty(learner, steps):
-        assert not any("poison" in fields for fields, *_ in steps.entries)
+        assert not any("poison" in unpacked(fields) for fields, *_ in steps.entries)
         return run(learner, steps)
 
     def start_and_handle(dup):

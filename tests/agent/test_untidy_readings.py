@@ -9,6 +9,7 @@ from support.plant import START, config, message
 from redpso.agent.core.commands import execute
 from redpso.agent.core.engine import open_engine
 from redpso.agent.core.status import engine_status
+from redpso.sensors.packing import unpacked
 
 DATA = "pumps/p1/data"
 
@@ -93,7 +94,7 @@ def test_what_messages_have_shown_about_their_names_outlasts_a_restart(tmp_path)
         inputs = [{"topic": "t", "format": "influx"}]
         with open_engine(config(tmp_path, inputs=inputs), publishes=False) as engine:
             decoded = engine.intake.decoder.decode("t", "\n".join(lines).encode(), False, START)
-            return [name for reading in decoded.readings for name in reading.fields]
+            return [name for reading in decoded.readings for name in unpacked(reading.fields)]
 
     first = names_after("m,asset=a,leg=x Id=0.5", "m,asset=a,leg=y Id=1.5")
     assert names_after("m,asset=a,leg=y Id=2") == first[1:] == ["m.y.Id"]
@@ -112,4 +113,4 @@ def test_a_counter_that_history_showed_is_one_in_the_first_live_rows(tmp_path):
     with open_engine(config(tmp_path), publishes=False) as engine:
         execute(engine, {"command": "train", "readings": history})
         engine.handle([message("pumps/p1/data", [{"strokes": 2_000}, {"strokes": 2_007}])])
-        assert engine.store.matcher.waiting.newest("p1").fields == {"strokes.rise": 7}
+        assert unpacked(engine.store.matcher.waiting.newest("p1").fields) == {"strokes.rise": 7}

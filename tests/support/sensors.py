@@ -7,6 +7,7 @@ from zoneinfo import ZoneInfo
 import msgspec
 
 from redpso.sensors.decoder import Decoder
+from redpso.sensors.packing import unpacked
 from redpso.sensors.settings import (
     InputSettings,
     LabelSettings,
@@ -53,7 +54,7 @@ class Site:
         """Return each reading as (source, time, fields)."""
         decoded = self.decode(topic, payload, **arrival)
         assert not decoded.rejected
-        return [(each.source, each.time, each.fields) for each in decoded.readings]
+        return [(each.source, each.time, unpacked(each.fields)) for each in decoded.readings]
 
     def fields(self, topic, payload):
         [(_, _, fields)] = self.readings(topic, payload)

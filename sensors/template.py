@@ -1,0 +1,75 @@
+"""Most devices send the same keys every time. Once those are known, msgspec does the reading."""
+
+import struct
+from operator import attrgetter
+from typing import Annotated, Any
+
+from msgspec import Meta, defstruct, json
+
+from redpso.sensors.records import Packed
+from redpso.sensors.values import LARGEST, canonical
+
+_NUMBER = Annotated[float, Meta(gt=-LARGEST, lt=LARGEST)]
+_KEYS_MAX = 20_000  # In all of an input's templates.
+_KEYS_PER_TEMPLATE = 20  # What one costs in memory, beyond its keys.
+
+Match = tuple[str | None, object, Packed]  # A reading's id, its time as it was sent, its fields.
+
+
+class Template:
+    """Reads JSON objects that have just these keys, with a number under all but the id and time."""
+
+    def __init__(self, keys: tuple[str, ...], id_key: str | None, time_key: str | None) -> None:
+        roles = {id_key: "id", time_key: "time"}
+        attributes = {key: roles.get(key, f"n{at}") for at, key in enumerate(keys)}
+        kind: Any = defstruct(
+            "Usual",
+            # msgspec is quickest if the fields are in the order in which they come.
+            [(attributes[key], str | int | float if key in roles else _NUMBER) for key in keys],
+            namespace=dict.fromkeys({"id", "time"}.difference(attributes.values())),
+            rename={attribute: key for key, attribute in attributes.items()},
+            forbid_unknown_fields=True,
+            gc=False,
+        )
+        self._decode = json.Decoder(kind | Annotated[list[kind], Meta(min_length=1)]).decode
+        self._names = tuple(sorted(key for key in keys if key not in roles))
+        numbers = attrgetter(*map(attributes.__getitem__, self._names))
+        self._numbers = numbers if len(self._names) > 1 else lambda item: [numbers(item)]
+        self._pack = struct.Struct(f"{len(self._names)}d").pack
+
+    def read(self, payload: bytes) -> tuple[list[Match], bool] | None:
+        """Return the objects and whether they came as an array, or None unless all of them fit."""
+        names, numbers, pack = self._names, self._numbers, self._pack
+        try:
+            body = self._decode(payload)
+            is_array = type(body) is list
+            return [
+                (
+                    None if item.id is None else canonical(item.id),
+                    item.time,
+                    (names, pack(*numbers(item))),
+                )
+                for item in (body if is_array else (body,))
+            ], is_array
+        except ValueError:
+            return None
+
+
+class Templates:
+    """Making one takes as long as reading a hundred objects, so a full store takes no more."""
+
+    def __init__(self) -> None:
+        self._known: dict[object, Template | None] = {}
+        self._room = _KEYS_MAX
+
+    def get(
+        self, keys: tuple[str, ...], id_key: str | None, time_key: str | None
+    ) -> Template | None:
+        shape = keys, id_key, time_key
+        if shape not in self._known and self._room > 0:
+            self._room -= len(keys) + _KEYS_PER_TEMPLATE
+            try:
+                self._known[shape] = Template(*shape)
+            except ValueError:  # msgspec takes no key that JSON must escape.
+                self._known[shape] = None
+        return self._known.get(shape)
