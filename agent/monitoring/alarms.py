@@ -1,6 +1,7 @@
 """One alarm for each source, which is on while any of its three causes holds."""
 
 import math
+from functools import lru_cache
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field
@@ -83,25 +84,27 @@ class Alarms:
         self._settings = settings
         self._announce, self._timer = announce, timer
         self.classes = {class_key(str(name)): str(name) for name in settings.classes}
+        self._alarming = lru_cache(maxsize=2)(self._find_alarming)
         self.watches: dict[str, Watch] = {}
         self.unwatched = 0  # Rows of sources beyond SOURCES_MAX.
 
     def observe(self, rows: list[WaitingRow], predictions: list[Prediction]) -> list[Change]:
-        changes = []
-        for at, row in enumerate(rows):
+        changes, at = [], -1
+        for row in rows:
+            at += 1
             watch = self.watches.get(row.source) or self._add(row.source)
             if watch is None:
                 self.unwatched += 1
                 continue
             now = watch.heard = row.arrived
-            if is_old(row):
+            if now - row.time > OLD_AFTER_S:
                 if abs(now - row.time - watch.lag_s) > LAG_STEADY_S / 2:
                     watch.lag_s, watch.lag_since = now - row.time, now
                 novel = predictions[at].novelty > self._settings.off_novelty
                 watch.settling_rows = SETTLING_ROWS if novel else 0
             else:
                 watch.lag_s = 0.0
-                if abs(now - watch.rhythm.beat) >= BEAT_MIN_S and not self._timer:
+                if not (-BEAT_MIN_S < now - watch.rhythm.beat < BEAT_MIN_S or self._timer):
                     watch.rhythm.add_beat(now)
                 if not self._weigh_row(watch, row.time, predictions[at]):
                     continue
@@ -123,8 +126,10 @@ class Alarms:
     def _weigh_row(self, watch: Watch, time: float, prediction: Prediction) -> bool:
         """Let a live row speak for or against each cause. Return whether anything may change."""
         settings, by_class, by_novelty = self._settings, watch.by_class, watch.by_novelty
-        chances = self._alarming(prediction.probabilities) if self.classes else None
-        chance = sum(chances.values()) if chances else 0.0
+        chance, chances = 0.0, prediction.probabilities
+        if self.classes:
+            for name in self._alarming(*chances):
+                chance += chances[name]
         novelty = prediction.novelty if settings.novelty else 0.0
         if by_class.on:
             class_turns = chance <= settings.off_probability
@@ -139,8 +144,8 @@ class Alarms:
         if is_known and not (class_turns or novelty_turns or unsettled):
             return False
         watch.live, watch.settling_rows = True, max(0, watch.settling_rows - 1)
-        if class_turns and chances and not by_class.on:
-            watch.label = max(chances, key=chances.__getitem__)
+        if class_turns and not by_class.on:
+            watch.label = max(self._alarming(*chances), key=chances.__getitem__)
         if novelty_turns and not by_novelty.on:
             watch.fields = prediction.novel_fields or []
         if prediction.label is not None:
@@ -148,8 +153,8 @@ class Alarms:
         self._weigh(by_novelty, novelty_turns, time)
         return True
 
-    def _alarming(self, chances: dict[str, float]) -> dict[str, float]:
-        return {name: share for name, share in chances.items() if class_key(name) in self.classes}
+    def _find_alarming(self, *classes: str) -> list[str]:
+        return [name for name in classes if class_key(name) in self.classes]
 
     def _weigh(self, latch: Latch, for_change: bool, time: float) -> None:
         if not for_change:

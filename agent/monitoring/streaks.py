@@ -32,29 +32,30 @@ class Streak(Struct):
 
     def add(self, lesson: Lesson, arrival: float) -> bool:
         """Return whether the label is the newest one that had come when its row did."""
-        since, label = self.changes[-1]
-        row = lesson.row
-        known = label if since <= row.arrived else self._known_at(row.arrived)
-        if lesson.label != label:
-            self._change(lesson, arrival)
+        row, changes = lesson.row, self.changes
+        since, newest = changes[-1]
+        known: str | None = newest
+        if row.arrived < changes[0][0]:
+            known = changes[0][1] if len(changes) == CHANGES_MAX else None
+        elif row.arrived < since:
+            known = changes[bisect_right(changes, row.arrived, key=_ARRIVAL) - 1][1]
+        if lesson.label != newest:
+            if self.end > self.start:
+                self._note_length(newest)
+            self.start = self.end = row.time
+            changes.append((arrival, lesson.label))
+            if len(changes) > CHANGES_MAX:
+                del changes[0]
         elif not lesson.from_range:  # A range is meant to be long.
             self.end = row.time
         return lesson.label == known
 
-    def _known_at(self, time: float) -> str | None:
-        if count := bisect_right(self.changes, time, key=_ARRIVAL):
-            return self.changes[count - 1][1]
-        return self.changes[0][1] if len(self.changes) == CHANGES_MAX else None
-
-    def _change(self, lesson: Lesson, arrival: float) -> None:
-        label, held_s, longest_s = self.label, self.end - self.start, self.longest_s
+    def _note_length(self, label: str) -> None:
+        held_s, longest_s = self.end - self.start, self.longest_s
         if held_s > longest_s.get(label, 0) and (
             label in longest_s or len(longest_s) < STUCK_CLASSES_MAX
         ):
             longest_s[label] = held_s
-        self.start = self.end = lesson.row.time
-        self.changes.append((arrival, lesson.label))
-        del self.changes[:-CHANGES_MAX]
 
     def looks_stuck(self) -> bool:
         if len(self.changes) < STUCK_CHANGES_MIN or self.label not in self.longest_s:

@@ -8,6 +8,7 @@ gone several times.
 """
 
 import math
+import struct
 from typing import Any
 
 import numpy as np
@@ -45,8 +46,18 @@ TREND = _floats("time", "rows", "total", "stretches", "last", "before_last", "lo
 VALUE_MAX = 1e100
 SCORE_SCALE = 100_000
 NAMED_FIELDS = 3
-NAMING_CELLS = NAMED_FIELDS + 3  # The fields, how many they are, the row, and whether they moved.
 NO_FIELD = -1
+RESULT = np.dtype(
+    [
+        ("score", "<f8"),  # With five decimals.
+        ("novel_count", "<i2"),
+        ("moved_count", "<i2"),
+        ("novel", "<i4", NAMED_FIELDS),  # The farthest fields, if the row is novel.
+        ("moved", "<i8", NAMED_FIELDS),
+        ("distances", "<f8", NAMED_FIELDS),
+    ]
+)
+unpack_result = struct.Struct(f"<d2h{NAMED_FIELDS}i").unpack_from
 
 SMOOTHING = 0.1
 SETTLING_ROWS = 10
@@ -199,23 +210,13 @@ def _has_moved(trend: Record, series: Record) -> bool:
 
 
 @kernel_part
-def _rank(distances: NDArray[np.float64], fields: NDArray[np.int64], far: float, at: int) -> None:
+def _rank(result: Record, far: float, at: int) -> None:
     """Put the field `at` into its place among the farthest."""
+    result.novel_count = min(result.novel_count + 1, NAMED_FIELDS)
     for place in range(NAMED_FIELDS):
-        if far > distances[place]:
-            far, distances[place] = distances[place], far
-            at, fields[place] = fields[place], at
-
-
-@kernel_part
-def _enter(named: NDArray[np.int64], namings: int, source: int, row: int, moved: bool) -> int:
-    """Make the fields in `named[source]`, if any, the next naming. Return how many there are."""
-    count = 0
-    for place in range(NAMED_FIELDS):
-        count += named[source, place] != NO_FIELD
-        named[namings, place] = named[source, place]
-    named[namings, -3], named[namings, -2], named[namings, -1] = count, row, moved
-    return namings + (count > 0)
+        if far > result.distances[place]:
+            far, result.distances[place] = result.distances[place], far
+            at, result.novel[place] = result.novel[place], at
 
 
 @kernel_in_place
@@ -224,28 +225,23 @@ def score_rows(
     trends: NDArray[np.void],
     rules: tuple[int, float, int],
     packed: NDArray[np.float64],
-    scores: NDArray[np.float64],
-    named: NDArray[np.int64],
-    distances: NDArray[np.float64],
+    results: NDArray[np.void],
     rows: int,
-) -> int:
-    """Score and learn each row of `packed`, and return how many namings are in `named`.
+) -> None:
+    """Score and learn each row of `packed`, into `results` (RESULT[rows]).
 
     A packed row is: n, n indices into `series` (SERIES[fields, 2]) and `trends` (TREND[fields]),
-    its time, n values. NaN and NO_FIELD are passed over. `scores` gets numbers of five
-    decimals. `named` (int64[2 * rows, NAMING_CELLS]) gets the most novel fields of a novel row, and
-    those that moved. `distances` (float64[NAMED_FIELDS]) is room to work in.
+    its time, n values. NaN and NO_FIELD are passed over.
     """
-    start = namings = 0
+    start = 0
     for row in range(rows):
         width = int(packed[start])
         time = packed[start + width + 1]
-        novel, shifted = namings, namings + 1
+        result: Record = results[row]
+        result.novel_count = result.moved_count = 0
         for place in range(NAMED_FIELDS):
-            distances[place] = 0
-            named[novel, place] = named[shifted, place] = NO_FIELD
+            result.distances[place] = 0
         first = second = spike = 0.0
-        moved = 0
         for column in range(start + 1, start + 1 + width):
             at, value = int(packed[column]), packed[column + width + 1]
             if at == NO_FIELD or math.isnan(value):
@@ -266,15 +262,13 @@ def score_rows(
             alone = SPIKE_DISTANCE_MAX * (1 - 1 / reaches) if reaches > 1 else 0.0
             spike = max(spike, alone)
             if max(distance, alone) > NAMING_DISTANCE:
-                _rank(distances, named[novel], max(distance, alone), at)
-            if _has_moved(trend, values) and moved < NAMED_FIELDS:
-                named[shifted, moved] = at
-                moved += 1
+                _rank(result, max(distance, alone), at)
+            if _has_moved(trend, values) and result.moved_count < NAMED_FIELDS:
+                result.moved[result.moved_count] = at
+                result.moved_count += 1
         # Only the two farthest fields count, so that many ordinary ones never add up to an alarm.
         odds = 4 * (max(math.hypot(first, second), spike) / ALARM_DISTANCE) ** 3
-        scores[row] = _rounded(1 - 1 / (1 + odds))
-        if scores[row] >= NAMING_SCORE:
-            namings = _enter(named, namings, novel, row, False)
-        namings = _enter(named, namings, shifted, row, True)
+        result.score = _rounded(1 - 1 / (1 + odds))
+        if result.score < NAMING_SCORE:
+            result.novel_count = 0
         start += 2 * width + 2
-    return namings

@@ -15,20 +15,19 @@ from numpy.typing import NDArray
 
 from redpso.model.jit import undispatched
 from redpso.model.monitoring.bands import (
-    NAMED_FIELDS,
-    NAMING_CELLS,
     NO_FIELD,
+    RESULT,
     SERIES,
     TREND,
     VALUE_MAX,
     score_rows,
+    unpack_result,
 )
 from redpso.model.steps import Fields, Named
 
 FIELDS_MAX = 100_000  # Over all sources; about 300 bytes each.
 CATEGORIES_MAX = 32
-_pack_time = struct.Struct("d").pack
-_NAMING = struct.Struct(f"{NAMING_CELLS}q")
+_RESULT_BYTES = RESULT.itemsize
 
 
 class Row(Protocol):
@@ -64,7 +63,7 @@ class Categories(Struct):
 class _Source:
     """A source's fields, and how to pack a row that has the same ones as its last."""
 
-    __slots__ = ("categories", "header", "indices", "names", "unscored")
+    __slots__ = ("categories", "header", "indices", "names", "pack", "unscored")
 
     def __init__(self) -> None:
         self.indices: dict[str, int] = {}
@@ -74,21 +73,19 @@ class _Source:
     def lay_out(self, names: tuple[str, ...], indices: list[int], unscored: int) -> None:
         self.names, self.unscored = names, unscored
         self.header = struct.pack(f"{len(names) + 1}d", len(names), *indices)
+        self.pack = struct.Struct(f"{len(self.header)}sd{8 * len(names)}s").pack
 
 
 class _Room:
     """The kernel with its arrays, and views of them: for one row, numpy's calls cost too much."""
 
-    def __init__(self, packed_bytes: int, state: tuple[Any, Any, tuple[int, float, int]]) -> None:
-        rows = packed_bytes // 16  # A row without fields takes two numbers.
-        packed, scores = np.empty(packed_bytes // 8), np.empty(rows)
-        named = np.empty((2 * rows, NAMING_CELLS), np.int64)
-        call = partial(score_rows, *state, packed, scores, named, np.empty(NAMED_FIELDS))
+    def __init__(self, size: int, rows: int, state: tuple[Any, Any, tuple[int, float, int]]) -> None:
+        self.size, self.rows = size, rows
+        packed, self.results = np.empty(size // 8), np.zeros(rows, RESULT)
+        call = partial(score_rows, *state, packed, self.results)
         call(0)
         self.score = undispatched(call)
-        self.packed = packed.view(np.uint8).data
-        self.scores = scores.data
-        self.named = named.reshape(-1).data
+        self.packed, self.bytes = packed.view(np.uint8).data, self.results.view(np.uint8).data
 
 
 class _Saved(Struct):
@@ -127,39 +124,39 @@ class Novelty:
 
         Return the places of the rows at which fields have moved for good, with those fields.
         """
-        parts: list[bytes] = []
+        parts = []
         for row in rows:
-            fields = row.fields
             source = self._sources.get(row.source) or self._add_source(row.source)
-            names = fields[0] if isinstance(fields, tuple) else tuple(fields)
-            if names is not source.names and names != source.names:
+            fields: Any = row.fields
+            names, doubles = fields if type(fields) is tuple else self._pack(source, fields)
+            if names is not source.names:
                 self._lay_out(source, names)
             if source.unscored:
                 self.unscored += source.unscored
-            doubles = fields[1] if isinstance(fields, tuple) else self._doubles(source, fields)
-            parts += source.header, _pack_time(row.time), doubles
-        packed, room, moved = b"".join(parts), self._room, []
-        if room is None or len(packed) > len(room.packed):
-            room = self._room = _Room(len(packed), (self._series, self._trends, self._rules))
+            parts.append(source.pack(source.header, row.time, doubles))
+        packed, room = b"".join(parts), self._room
+        if room is None or len(packed) > room.size or len(rows) > room.rows:
+            state = self._series, self._trends, self._rules
+            room = self._room = _Room(len(packed), len(rows), state)
         room.packed[: len(packed)] = packed
-        namings = room.score(len(rows))
-        for at, answer in enumerate(answers):
-            answer.novelty = room.scores[at]
-        for offset in range(0, namings * _NAMING.size, _NAMING.size):
-            first, second, third, count, at, has_moved = _NAMING.unpack_from(room.named, offset)
-            farthest = [self._names[first], self._names[second], self._names[third]][:count]
-            if has_moved:
-                moved.append((at, farthest))
-            else:
-                answers[at].novel_fields = farthest
+        room.score(len(rows))
+        moved, names, at = [], self._names, 0
+        for answer in answers:
+            answer.novelty, novel, shifted, a, b, c = unpack_result(room.bytes, at * _RESULT_BYTES)
+            if novel:
+                answer.novel_fields = [names[a], names[b], names[c]][:novel]
+            if shifted:
+                moved.append((at, [names[field] for field in room.results["moved"][at, :shifted]]))
+            at += 1  # noqa: SIM113 - for a lone row, `enumerate` costs more than the rest
         return moved
 
-    def _doubles(self, source: _Source, fields: Named) -> bytes:
+    def _pack(self, source: _Source, fields: Named) -> tuple[tuple[str, ...], bytes]:
+        self._lay_out(source, tuple(fields))
         numbers = [
             value if type(value) is float else self._number(source, name, value)
             for name, value in fields.items()
         ]
-        return array("d", numbers).tobytes()
+        return source.names, array("d", numbers).tobytes()
 
     def _number(self, source: _Source, name: str, value: float | str | None) -> float:
         if value is None or name not in source.indices:
@@ -177,6 +174,9 @@ class Novelty:
         return source
 
     def _lay_out(self, source: _Source, names: tuple[str, ...]) -> None:
+        if names == source.names:
+            source.names = names  # The next row will have this very tuple.
+            return
         unscored = 0
         for name in names:
             if name in source.indices or self._ignores(name):
