@@ -79,7 +79,9 @@ class _Source:
 class _Room:
     """The kernel with its arrays, and views of them: for one row, numpy's calls cost too much."""
 
-    def __init__(self, size: int, rows: int, state: tuple[Any, Any, tuple[int, float, int]]) -> None:
+    def __init__(
+        self, size: int, rows: int, state: tuple[Any, Any, tuple[int, float, int]]
+    ) -> None:
         self.size, self.rows = size, rows
         packed, self.results = np.empty(size // 8), np.zeros(rows, RESULT)
         call = partial(score_rows, *state, packed, self.results)

@@ -252,3 +252,25 @@ def test_a_message_on_which_the_agent_keeps_failing_is_rejected(tmp_path, monkey
         with pytest.raises(AssertionError):
             start_and_handle(dup)
     assert start_and_handle(dup=True) == (2, 1)
+
+
+def test_rows_of_several_shapes_come_back_from_the_journal_and_the_disk(tmp_path):
+    wide, narrow = plant.traffic(300, 100, width=5), plant.traffic(300, 100, 1, "p2", width=2)
+    for _, payload in narrow[::3]:
+        if "a" in payload:
+            payload["gear"] = "low"
+    traffic = [
+        each for at in range(0, 600, 5) for part in (wide, narrow) for each in part[at : at + 5]
+    ]
+    messages = [plant.message(*each) for each in traffic]
+    with open_engine(plant.config(tmp_path / "live"), publishes=False) as engine:
+        for start in range(0, 900, 100):
+            engine.handle(messages[start : start + 100])
+            engine.commit("test" if start == 600 else None).result()
+        shutil.copytree(tmp_path / "live", tmp_path / "crashed")
+        engine.handle(messages[900:])
+        expected = fingerprint(engine)
+    with open_engine(plant.config(tmp_path / "crashed"), publishes=False) as engine:
+        engine.handle(messages[800:])
+        assert fingerprint(engine) == expected
+        assert engine.pipeline.learner.learned == 600

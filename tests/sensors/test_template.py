@@ -1,0 +1,89 @@
+"""Reading through a template must change nothing but the speed."""
+
+import json
+import random
+
+import pytest
+from support.sensors import NOW, Site
+
+from redpso.sensors import template
+from redpso.sensors.packing import packed, unpacked
+
+NUMBERS = [0, -1, 7, 2**53 + 1, 10**25, 0.1, -0.0, 1e-320, 9e29]
+ODDITIES = [
+    None,
+    True,
+    "",
+    "7",
+    "7.0",
+    "on",
+    "low",
+    1e30,
+    NOW,
+    float("nan"),
+    [1],
+    {"a": 1},
+    "é" * 300,
+]
+NAMES = ["b", "a", "n0", "value", "unit", "seq", "Id", "label", "ts", "date", 'q"', "é", "x.y"]
+TIMES = [NOW, int(NOW * 1000), "2026-05-04T09:59:00Z", "2026-05-04 11:59", "1970-01-01T00:00Z"]
+INPUTS = [
+    {"topic": "d/{source}"},
+    {"topic": "d/{source}", "id": "id"},
+    {"topic": "d/#", "id": "id", "time": "timestamp"},
+    {"topic": "d/#", "id": "time", "time": ""},
+    {"topic": "d/p", "id": "time"},
+    {"topic": "d/p", "id": "a", "ignore": ["b"], "rename": {"é": "e"}, "valid": {"n0": [0, 9]}},
+    {"topic": "d/p", "name": "level"},
+]
+
+
+def messages(rng, count):
+    """Runs of like objects, alone and in arrays, with a flaw now and then."""
+
+    def item():
+        values = {key: rng.choice(TIMES if "time" in key else NUMBERS) for key in keys}
+        if rng.random() < 0.1:
+            values[rng.choice([*keys, *NAMES])] = rng.choice(ODDITIES)
+        if rng.random() < 0.05:
+            values = dict(rng.sample(list(values.items()), len(values) - rng.randrange(2)))
+        return values
+
+    for number in range(count):
+        if number % 10 == 0:
+            keys = rng.sample(NAMES[: rng.choice([3, 99])], rng.randint(1, 3))
+            keys += rng.sample(["id", "time", "timestamp"], rng.randrange(4))
+        yield item() if rng.random() < 0.7 else [item() for _ in range(rng.randrange(6))]
+
+
+def outcomes(settings, payloads):
+    site = Site(settings, labels={"topic": "label"}, limits={"items": 4})
+    decoded = [site.decode("d/p", payload) for payload in payloads]
+    templated = sum(type(each.fields) is tuple for d in decoded for each in d.readings)
+    for reading in (reading for each in decoded for reading in each.readings):
+        reading.fields = packed(reading.fields)
+    return (decoded, site.decoder.warnings(NOW)), templated
+
+
+@pytest.mark.parametrize("seed", range(2 * len(INPUTS)))
+def test_a_template_reads_what_the_general_way_does(seed, monkeypatch):
+    settings = INPUTS[seed % len(INPUTS)]
+    payloads = list(map(json.dumps, messages(random.Random(seed), 600)))
+    quick, templated = outcomes(settings, payloads)
+    monkeypatch.setattr(template, "_KEYS_MAX", 0)
+    assert (quick, 0) == outcomes(settings, payloads)
+    assert templated or settings == {"topic": "d/p", "id": "time"}
+
+
+def test_ever_new_keys_stop_making_templates():
+    site = Site({"topic": "d"})
+    for number in range(2_000):
+        site.decode("d", {f"f{number // 2}": 1})
+    kinds = [type(site.decode("d", {f"f{n}": 1}).readings[0].fields) for n in (0, 0, 999, 999)]
+    assert kinds == [dict, tuple, dict, dict]
+
+
+@pytest.mark.parametrize("fields", [{}, {"a": 0.1}, {"b": -1.0, "a": 2.0}, {"a": None}, {"a": "x"}])
+def test_packing_loses_nothing_but_the_order(fields):
+    assert unpacked(packed(fields)) == fields
+    assert packed(fields) == packed(dict(reversed(fields.items())))
