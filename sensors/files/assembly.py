@@ -1,12 +1,11 @@
 """A sheet of cells becomes a table of features, labels, sources and times."""
 
 import difflib
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime
 from fnmatch import fnmatchcase
-from itertools import chain, islice, zip_longest
+from itertools import groupby, islice, zip_longest
 from typing import Any
 
 import numpy as np
@@ -23,6 +22,7 @@ CELLS_MAX = 500_000_000  # Each takes 8 bytes.
 FIRST_ROWS = 200
 CHUNK_CELLS = 4_000  # Few enough to stay in the CPU's cache.
 CHUNK_ROWS_MIN = 96
+BULK_COLUMNS_MIN = 16
 NO_SOURCE = {"?", "nan", "null", "n/a", "#n/a"}
 JSON_LABEL = "label"  # The keys of an object have no dependable order.
 
@@ -33,19 +33,26 @@ class Assembly:
     def __init__(self, sheet: Sheet, choices: Choices, notes: list[str]) -> None:
         self._sheet, self._choices, self._notes = sheet, choices, notes
         self._mark = choices.decimal_mark or sheet.decimal_mark
-        self._chunks = self._read_chunks()
-        self._first = next(self._chunks, [])
+        if len(sheet.names) > COLUMNS_MAX:
+            raise FileError(f"it has more than {COLUMNS_MAX:,} columns")
+        self._first = self._take(FIRST_ROWS)
         if not self._first:
             raise FileError("it has no rows of data")
         self._names = _distinct(sheet.names)
 
-    def _read_chunks(self) -> Iterator[list[tuple[Any, ...]]]:
-        if len(self._sheet.names) > COLUMNS_MAX:
-            raise FileError(f"it has more than {COLUMNS_MAX:,} columns")
-        size = FIRST_ROWS
-        while rows := list(islice(self._sheet.rows, size)):
-            yield list(zip_longest(*rows))
-            size = max(CHUNK_CELLS // max(len(self._sheet.names), 1), CHUNK_ROWS_MIN)
+    def _take(self, rows: int) -> list[tuple[Any, ...]]:
+        return list(zip_longest(*islice(self._sheet.rows, rows)))
+
+    def _chunks(
+        self, builders: dict[int, ColumnBuilder | None]
+    ) -> Iterator[Sequence[Sequence[Any]]]:
+        """Yield all rows as columns. `builders` show what the ones before have held."""
+        sheet, chunk = self._sheet, self._first
+        while chunk:
+            yield chunk
+            if sheet.in_bulk and len(span := _plain_span(builders)) >= BULK_COLUMNS_MIN:
+                yield from sheet.in_bulk(span, self._mark)
+            chunk = self._take(max(CHUNK_CELLS // len(sheet.names), CHUNK_ROWS_MIN))
 
     def table(self) -> Table:
         choices = self._choices
@@ -59,7 +66,7 @@ class Assembly:
         time_texts: list[Any] = []
         builders: dict[int, ColumnBuilder | None] = dict.fromkeys([*named, *time_ats])
         rows = 0
-        for chunk in chain([self._first], self._chunks):
+        for chunk in self._chunks(builders):
             if len(chunk) > len(self._names):
                 self._names = _distinct(self._sheet.names)
             for at, cells in enumerate(chunk):
@@ -172,7 +179,7 @@ class Assembly:
     def _time_format(self, example: str) -> str | None:
         given, usual = self._choices.time_format, self._choices.usual_time_format
         if given is None and usual is not None:
-            with suppress(ValueError, re.error):
+            with suppress(ValueError):
                 datetime.strptime(example, usual)
                 return usual
         return given
@@ -196,6 +203,14 @@ class Assembly:
         if set_aside:
             self._notes.append(f"Set aside: {listed}. Use --keep to bring one back.")
         return features
+
+
+def _plain_span(builders: dict[int, ColumnBuilder | None]) -> range:
+    """Return the longest run of plain columns. The first shows what a row is, so it stays text."""
+    plain = sorted(at for at, builder in builders.items() if at and builder and builder.is_plain)
+    runs = ([at for _, at in run] for _, run in groupby(enumerate(plain), lambda n: n[1] - n[0]))
+    longest = max(runs, key=len, default=[])
+    return range(longest[0], longest[-1] + 1) if longest else range(0)
 
 
 def _add(builder: ColumnBuilder | NamesBuilder, cells: Sequence[Any]) -> None:

@@ -3,9 +3,10 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
 
+from redpso.sensors.files.bulk import Bulk
 from redpso.sensors.files.layout import Layout, Row, is_blank
 from redpso.sensors.files.sheet import FileError, shown
 
@@ -39,23 +40,33 @@ class Body:
         firsts = Counter(row[0] for row in first if self._has_a_class(row) and row[0][:1].isalpha())
         self._categories = {cell for cell, count in firsts.items() if count > 1}
 
-    def records(self, reader: "Reader", lines_above: int) -> Iterator[Row]:
-        width, names, held = self._layout.width, self._names, self._held
-        categories, line = self._categories, 0
+    def records(self, reader: "Reader", bulk: Bulk, lines_above: int) -> Iterator[Row]:
+        width, held, read = self._layout.width, self._held, 0
         try:
             for row in reader:
-                line = reader.line_num
-                # Most records open with a number, a time or a category, and need no closer look.
-                is_plain = len(row) == width and ("-" <= row[0] < ":" or row[0] in categories)
-                is_plain = is_plain and row[0] not in names
-                if is_plain or self._is_record(row, lines_above + line):
+                read = reader.line_num
+                line = lines_above + bulk.lines_taken + read
+                is_plain = len(row) == width and self._opens_record(row[0])
+                if is_plain or self._is_record(row, line):
                     if held:
                         yield from self._release()
-                    yield row if is_plain else self._fitted(row, lines_above + line)
+                    yield row if is_plain else self._fitted(row, line)
         except csv.Error as error:
-            cause = f"a quote is left open or misplaced after line {lines_above + line}: {error}"
-            raise FileError(cause) from None
+            line = lines_above + bulk.lines_taken + read
+            raise FileError(
+                f"a quote is left open or misplaced after line {line}: {error}"
+            ) from None
         self._leave_out()
+
+    def in_bulk(
+        self, bulk: Bulk, span: range, decimal_mark: str | None
+    ) -> Iterator[list[Sequence[Any]]]:
+        while not self._held and (chunk := bulk.take(span, decimal_mark, self._opens_record)):
+            yield chunk
+
+    def _opens_record(self, cell: str) -> bool:
+        """Most records open with a number, a time or a category, and need no closer look."""
+        return ("-" <= cell < ":" or cell in self._categories) and cell not in self._names
 
     def _is_record(self, row: Row, line: int) -> bool:
         layout = self._layout

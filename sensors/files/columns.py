@@ -49,7 +49,15 @@ class ColumnBuilder:
         self._suffixes = Suffixes()
         self._gaps: dict[str, str] = {}  # Cells that mean missing, so they need no slow path.
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether it has had nothing but plain numbers and empty cells."""
+        return not (any(self._gaps) or self._texts or self._unit)
+
     def add(self, cells: Sequence[Any]) -> None:
+        if isinstance(cells, np.ndarray):
+            self._numbers.frombytes(cells.tobytes())
+            return
         filled = list(map(self._gaps.get, cells, cells)) if self._gaps else cells
         try:
             self._numbers.fromlist(_floats(self._with_points(filled)))

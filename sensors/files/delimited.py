@@ -4,11 +4,13 @@ import csv
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import partial
 from itertools import chain, islice
 from typing import TYPE_CHECKING
 
 from redpso.sensors.files.body import Body
-from redpso.sensors.files.header import find_header
+from redpso.sensors.files.bulk import Bulk
+from redpso.sensors.files.header import find_header, names_the_label
 from redpso.sensors.files.layout import Layout, is_blank
 from redpso.sensors.files.numbers import decimal_mark_of
 from redpso.sensors.files.sheet import COLUMNS_MAX, FileError, Sheet, shown
@@ -36,15 +38,20 @@ def read_delimited(lines: Iterator[str], notes: list[str]) -> Sheet:
     else:
         headings = [row for row in sample[header_at:data_at] if not is_blank(row)]
         names = _names(headings[0], sample[data_at:], width)
-        notes += [f"Left out a row of units: {shown(separator.join(row))}." for row in headings[1:]]
+        for row in headings[1:]:
+            notes.append(f"Left out a row of units: {shown(separator.join(row))}.")
+            if names_the_label(layout, row):
+                notes[-1] += " It may also be the header: if so, remove the title above it."
     mark = decimal_mark_of(islice(chain.from_iterable(sample[data_at:]), SAMPLE_CELLS))
     if mark is None and separator == ";":
         commas = any("," in cell for row in sample[data_at:] for cell in row)
         mark = "," if commas else None
     above = line_counts[data_at]
-    reader = _reader(chain(head[above:], lines), separator, strict=True)
+    body = Body(layout, headings, sample[data_at:], notes)
+    bulk = Bulk(chain(head[above:], lines), separator, width)
+    rows = body.records(_reader(bulk, separator, strict=True), bulk, above)
     return Sheet(
-        names, Body(layout, headings, sample[data_at:], notes).records(reader, above), mark
+        names, rows, mark, in_bulk=None if separator == " " else partial(body.in_bulk, bulk)
     )
 
 

@@ -5,9 +5,11 @@ from itertools import islice, takewhile
 from redpso.sensors.files.layout import BODY_ROWS, TIME, WORD, Layout, Row, kind_of
 from redpso.sensors.files.numbers import looks_numeric
 from redpso.sensors.files.roles import is_time_name, words_of
+from redpso.sensors.files.sheet import FileError, shown
 from redpso.sensors.files.units import describes_column
 
 TOP_ROWS = 50  # The most that may be above the data.
+LABEL_NAMES = {"class", "label", "target", "state", "status"}
 
 
 def find_header(layout: Layout) -> tuple[int | None, int]:
@@ -16,17 +18,41 @@ def find_header(layout: Layout) -> tuple[int | None, int]:
     first = _first_with_numbers(layout) if layout.numeric else _first_with_categories(layout)
     above = [at for at in islice(rows, TOP_ROWS) if first is None or at < first]
     headings = [at for at in above if _may_be_header(layout, rows[at])]
+    later = [rows[at] for at in rows if at > (first or 0)]
+    if first is not None and _names_are_numbers(rows[first], later, is_titled=bool(headings)):
+        return first, first + 1
     if not headings:
-        later = [rows[at] for at in rows if at > (first or 0)]
-        if first is not None and _names_are_numbers(rows[first], later):
-            return first, first + 1
         return None, first or 0
-    while any(_is_under(layout, rows[headings[-1]], rows[at]) for at in headings[:-1]):
+    while not _follows_a_title(layout, headings[-1]) and any(
+        _is_under(layout, rows[headings[-1]], rows[at]) for at in headings[:-1]
+    ):
         headings.pop()
     header_at = headings[-1]
-    below = (at for at in above if at > header_at)
-    units = takewhile(lambda at: _is_units(layout, rows[at]), below)
+    below = [at for at in above if at > header_at]
+    units = [*takewhile(lambda at: _is_units(layout, rows[at]), below)]
+    if below and not units and layout.is_all_names(rows[below[0]]):
+        first_row, second_row = (shown(", ".join(rows[at])) for at in (header_at, below[0]))
+        raise FileError(
+            f"{second_row} may be the header under a title, {first_row}, or a row with words in "
+            "place of its numbers: remove the one of them that is not the header"
+        )
     return header_at, max(units, default=header_at) + 1
+
+
+def names_the_label(layout: Layout, row: Row) -> bool:
+    """Tell whether `row` has a name above the last column, where a row of units seldom has one."""
+    last = row[layout.last].strip() if len(row) >= layout.width else ""
+    return last[:1].isalpha() and not describes_column(last)
+
+
+def _follows_a_title(layout: Layout, at: int) -> bool:
+    """Units and records follow their header at once, but a title is often set apart."""
+    is_apart = at - 1 not in layout.rows and at + 1 in layout.rows
+    return (
+        is_apart
+        and layout.is_all_names(layout.rows[at])
+        and names_the_label(layout, layout.rows[at])
+    )
 
 
 def _first_with_numbers(layout: Layout) -> int | None:
@@ -87,10 +113,15 @@ def _repeats_a_word(layout: Layout, row: Row) -> bool:
     return any(row[at] == each[at] for at in words for each in others)
 
 
-def _names_are_numbers(row: Row, below: list[Row]) -> bool:
-    """Tell a header such as 400,410,420,class from data: its last word is never seen again."""
+def _names_are_numbers(row: Row, below: list[Row], *, is_titled: bool) -> bool:
+    """Tell a header such as 400,410,420,class from data: its last word is never seen again.
+
+    Under a row of words, that may be a first record with a rare class, so it takes more.
+    """
     if row == [str(number) for number in range(len(row))]:
-        return True
+        return not is_titled or len(row) > 4
+    if is_titled and row[-1].strip().casefold() not in LABEL_NAMES:
+        return False
     last_cells = {cells[-1] for cells in below}
     is_word = bool(row[-1].strip()) and not looks_numeric(row[-1])
     return is_word and row[-1] not in last_cells and 2 * len(last_cells) <= len(below)

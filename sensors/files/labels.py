@@ -53,7 +53,8 @@ def is_failure(cell: str) -> bool:
 
 def _folded(name: str) -> str:
     """Drop what differs between two typings of a word: case, spacing, accents' coding, a stop."""
-    return " ".join(unicodedata.normalize("NFKC", name).casefold().split()).removesuffix(".")
+    name = unicodedata.normalize("NFKC", name).rstrip("\0")  # Fixed-width exports pad with NUL.
+    return " ".join(name.casefold().split()).removesuffix(".")
 
 
 def _one_spelling(counts: Counter[str], named: Collection[str]) -> dict[str, str]:

@@ -1,5 +1,6 @@
 """What a record of a delimited file is like, and so which rows are something else."""
 
+import re
 from collections import Counter
 
 from redpso.sensors.files.dates import looks_like_time
@@ -10,6 +11,7 @@ from redpso.sensors.values import parse_value
 
 BODY_ROWS = 20
 TIME, WORD, GAP = "a time", "a word", "a gap"
+_PLAIN_NUMBER = re.compile(r"-?\d+(?:[.,]\d+)?(?:[eE][-+]?\d+)?")
 
 Row = list[str]
 
@@ -20,6 +22,8 @@ def is_blank(row: Row) -> bool:
 
 def kind_of(cell: str) -> str:
     """Return TIME, WORD or GAP; or for a number, the letters that are joined to it, if any."""
+    if _PLAIN_NUMBER.fullmatch(cell):
+        return ""
     number, suffix = split_suffix(cell)
     if looks_numeric(number):
         return suffix

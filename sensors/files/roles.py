@@ -35,7 +35,8 @@ def words_of(name: str) -> list[str]:
 
 def role_of(column: Column) -> Role | None:
     """Return why `column` is no measurement, or None if it is one."""
-    present = column.numbers[~np.isnan(column.numbers)]
+    is_missing = np.isnan(column.numbers)
+    present = column.numbers[~is_missing] if is_missing.any() else column.numbers
     words = words_of(column.name)
     if not len(present):
         return Role.EMPTY
@@ -50,22 +51,22 @@ def role_of(column: Column) -> Role | None:
 
 
 def _role_of_numbers(words: list[str], numbers: NDArray[np.float64]) -> Role | None:
-    if words == ["date"] and numbers.min() >= 0 and numbers.max() <= 1:
+    low, high = numbers.min(), numbers.max()
+    if words == ["date"] and low >= 0 and high <= 1:
         return None  # Scaled by a data set's author, and a feature in all published results.
-    steps = np.diff(numbers)
-    enough = len(numbers) >= ROWS_TO_TELL
-    rises = enough and numbers[-1] != numbers[0] and _is_ordered(steps)
-    is_epoch = numbers.max() >= EARLIEST and any(
+    is_ordered = len(numbers) >= ROWS_TO_TELL and _is_ordered(numbers)
+    rises = is_ordered and numbers[-1] != numbers[0]
+    is_epoch = high >= EARLIEST and any(
         _are_between(numbers / 1000**n, EARLIEST, 4 * EARLIEST) for n in range(4)
     )
-    is_epoch = is_epoch or all(is_compact(f"{end:.0f}") for end in (numbers.min(), numbers.max()))
+    is_epoch = is_epoch or all(is_compact(f"{end:.0f}") for end in (low, high))
     hints_time = is_epoch or words == ["t"] or not _TIME_WORDS.isdisjoint(words)
     if is_time_name(words) or (hints_time and rises) or (is_epoch and words[-1:] == ["at"]):
         return Role.TIME
-    whole = bool((numbers == np.floor(numbers)).all())
-    if (whole and " ".join(words) in _ROW_NAMES) or (enough and _counts_rows(steps)):
+    is_row_name = " ".join(words) in _ROW_NAMES
+    if (is_row_name and _are_whole(numbers)) or (is_ordered and _has_equal_steps(numbers)):
         return Role.ROW_NUMBER
-    return Role.IDENTIFIER if whole and _is_id_name(words) else None
+    return Role.IDENTIFIER if _is_id_name(words) and _are_whole(numbers) else None
 
 
 def is_time_name(words: list[str]) -> bool:
@@ -80,12 +81,17 @@ def _are_between(numbers: NDArray[np.float64], low: float, high: float) -> bool:
     return bool(((low <= numbers) & (numbers <= high)).mean() > 0.9)
 
 
-def _is_ordered(steps: NDArray[np.float64]) -> bool:
+def _are_whole(numbers: NDArray[np.float64]) -> bool:
+    return bool((numbers == np.floor(numbers)).all())
+
+
+def _is_ordered(numbers: NDArray[np.float64]) -> bool:
     """Tell whether nearly every step goes one way. Files that were joined step back a few times."""
-    ups, downs = int((steps > 0).sum()), int((steps < 0).sum())
+    earlier, later = numbers[:-1], numbers[1:]
+    ups, downs = int(np.count_nonzero(later > earlier)), int(np.count_nonzero(later < earlier))
     return min(ups, downs) <= 0.005 * max(ups, downs) + (max(ups, downs) > 20)
 
 
-def _counts_rows(steps: NDArray[np.float64]) -> bool:
-    usual = _is_ordered(steps) and np.median(steps)
+def _has_equal_steps(numbers: NDArray[np.float64]) -> bool:
+    usual = np.median(steps := np.diff(numbers))
     return bool(usual and np.isclose(steps, usual, 1e-6, 0).mean() > 0.9)

@@ -1,6 +1,6 @@
 """What each file format hands on: names, and rows of cells that are not yet values."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,6 +17,8 @@ class Sheet:
     rows: Iterator[Sequence[Any]]
     decimal_mark: str | None = "."  # None: the file does not show what 1,234 means.
     grows: bool = False  # Names are added as rows are read, so that later rows are longer.
+    # Given columns of plain numbers and the decimal mark, it yields chunks while lines fit.
+    in_bulk: Callable[[range, str | None], Iterator[list[Sequence[Any]]]] | None = None
 
 
 def shown(text: object) -> str:

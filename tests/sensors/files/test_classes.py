@@ -16,6 +16,7 @@ def labelled(labels):
         ("OK ok ok", {"usual_classes": ["Ok"]}, "Ok Ok Ok"),
         ("Co CO Co", {"usual_classes": ["Co", "CO"]}, "Co CO Co"),
         ("usé use\u0301 usé. usé", {}, "usé usé usé usé"),
+        ("ok ok\0 ok", {}, "ok ok ok"),
         ("TRUE FALSE True", {}, "true false true"),
         ("a A b a", {"exact_labels": True}, "a A b a"),
         ("a A b a", {"exact_labels": False}, "a a b a"),

@@ -140,6 +140,34 @@ def test_a_table_of_words_has_its_header_found(read, title):
     assert (len(table), table.labels.name) == (60, "state")
 
 
+TITLE = "Pump,test,north,hall\n"
+FAULTS = [[*row[:3], ["ok", "fault"][int(row[3])]] for row in ROWS]
+
+
+@pytest.mark.parametrize(
+    ("title", "header"),
+    [
+        (TITLE, HEADER),
+        (TITLE, ["400", "410", "kind", "class"]),
+        (TITLE + "\n", ["V", "A", "C", "state"]),
+        (TITLE + "\n", ["speed", "pressure", "kind", "fault"]),
+    ],
+)
+def test_a_title_as_wide_as_the_table_is_no_header(read, title, header):
+    table = read(title + text_of(FAULTS, header))
+    assert (len(table), table.labels.name) == (60, header[-1])
+
+
+def test_a_header_that_may_be_a_record_under_a_header_is_refused(read):
+    with pytest.raises(FileError, match="may be the header under a title"):
+        read(TITLE + text_of(FAULTS, ["speed", "pressure", "kind", "fault"]))
+
+
+def test_a_header_that_may_be_units_under_a_header_is_pointed_out(read):
+    table = read(TITLE + text_of(FAULTS, ["V", "A", "C", "state"]))
+    assert (len(table), "may also be the header" in table.notes[1]) == (60, True)
+
+
 def test_a_category_that_sounds_like_a_total_ends_no_table(read):
     assert len(read(with_column("fan", ["min", "max"] * 30))) == 60
 
@@ -310,12 +338,7 @@ def test_a_year_that_is_spelled_out_may_be_long_ago(read):
 )
 def test_a_doubtful_time_is_refused(read, cell, pattern, cause):
     with pytest.raises(FileError, match=cause) as refusal:
-        read(
-            with_column("time", [cell] * 60),
-            zone=UTC,
-            time_format=pattern,
-            usual_time_format="%m%m",
-        )
+        read(with_column("time", [cell] * 60), zone=UTC, time_format=pattern)
     assert "--time-format" in str(refusal.value)
 
 
