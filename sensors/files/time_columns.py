@@ -39,7 +39,7 @@ def choose_times(
     return finer[:1] if is_whole else [first, *finer[:1]]
 
 
-def joined(columns: list[tuple[Any, ...]]) -> NDArray[Any]:
+def joined(columns: list[Sequence[Any]]) -> NDArray[Any]:
     """Return the times in one column, or in one of days and one of times of day, as texts."""
     texts, *clocks = map(_texts, columns)
     if clocks:

@@ -12,6 +12,7 @@ from redpso.sensors.values import LONGEST_TEXT
 
 Birth = dict[str, tuple[str, int]]  # From "#alias" or "=name" to the name and the data type.
 
+_SESSION = "bdSeq"  # A birth also holds this metric's value, in the place of a data type.
 _SIGNED_BITS = {1: 8, 2: 16, 3: 32, 4: 64}
 _NO_MEASUREMENT = {13, 15, 16, 17, 18, 32, 33, 34}  # Times, UUIDs, tables, files, other arrays.
 _ARRAY_CODES = dict(zip(range(22, 32), "bhiqBHIQfd", strict=True))
@@ -42,6 +43,8 @@ class Sparkplug:
             raise ValueError("the topic is not spBv1.0/GROUP/TYPE/NODE or .../NODE/DEVICE")
         kind = levels[2]
         device = "/".join((levels[1], *levels[3:]))
+        if kind == "NDEATH" and self._ends_an_older_session(device, payload):
+            return []
         if kind.endswith("DEATH"):  # A node takes its devices with it.
             below = [name for name in self.births if name.startswith(device + "/")]
             return [Death(name) for name in (device, *below)]
@@ -65,8 +68,14 @@ class Sparkplug:
         ]
         return items[0] if len(items) == 1 else items
 
+    def _ends_an_older_session(self, node: str, payload: bytes) -> bool:
+        """The broker may publish a node's will after the node is back."""
+        born = self.births.get(node, {}).get(_SESSION)
+        return born is not None and _session(self._parse(payload)) not in (None, born[1])
+
     def _remember(self, device: str, message: Any) -> None:
-        birth: Birth = {}
+        session = _session(message)
+        birth: Birth = {} if session is None else {_SESSION: ("", session)}
         for name, datatype, metric, _ in self._walk(message.metrics, {}, "", 0, templates=True):
             birth[f"={name}"] = (name, datatype)
             if metric.HasField("alias"):
@@ -101,6 +110,11 @@ class Sparkplug:
                 yield from self._walk(
                     members, birth, name + "/", metric.timestamp or time, templates
                 )
+
+
+def _session(message: Any) -> int | None:
+    own = (metric for metric in message.metrics if metric.name == _SESSION.encode())
+    return next((metric.long_value or metric.int_value for metric in own), None)
 
 
 def _value(name: str, datatype: int, metric: Any) -> object:

@@ -400,6 +400,15 @@ def test_sparkplug_wire_bytes():
     assert site_for("sparkplug").fields("spBv1.0/g/NDATA/n", payload) == {"a": 2.5}
 
 
+@pytest.mark.parametrize(("session", "is_gone"), [(0, False), (1, True)])
+def test_a_sparkplug_death_counts_only_for_the_session_of_the_last_birth(session, is_gone):
+    site = site_for("sparkplug")
+    site.decode("spBv1.0/g/NBIRTH/n", BIRTH)
+    site = site.restarted_as(site_for("sparkplug"))
+    death = sparkplug({"name": b"bdSeq", "datatype": 4, "long_value": session})
+    assert bool(site.decode("spBv1.0/g/NDEATH/n", death).readings) == is_gone
+
+
 def test_sparkplug_quality_arrays_and_deaths():
     site = Site({"topic": "#", "format": "sparkplug", "samples": ["z"]}, window={"join": True})
     site.rows("spBv1.0/g/DBIRTH/n/d", BIRTH)
