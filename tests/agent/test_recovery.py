@@ -17,6 +17,7 @@ from support.ordeal import ordeal
 from redpso.agent.core.engine import open_engine
 from redpso.agent.errors import UserError
 from redpso.model.learner import Learner
+from redpso.sensors.packing import unpacked
 from redpso.state.checkpoints import Checkpoints
 
 
@@ -235,7 +236,7 @@ def test_a_message_on_which_the_agent_keeps_failing_is_rejected(tmp_path, monkey
     run = Learner.run
 
     def faulty(learner, steps):
-        assert not any("poison" in fields for fields, *_ in steps.entries)
+        assert not any("poison" in unpacked(fields) for fields, *_ in steps.entries)
         return run(learner, steps)
 
     def start_and_handle(dup):
@@ -251,3 +252,25 @@ def test_a_message_on_which_the_agent_keeps_failing_is_rejected(tmp_path, monkey
         with pytest.raises(AssertionError):
             start_and_handle(dup)
     assert start_and_handle(dup=True) == (2, 1)
+
+
+def test_rows_of_several_shapes_come_back_from_the_journal_and_the_disk(tmp_path):
+    wide, narrow = plant.traffic(300, 100, width=5), plant.traffic(300, 100, 1, "p2", width=2)
+    for _, payload in narrow[::3]:
+        if "a" in payload:
+            payload["gear"] = "low"
+    traffic = [
+        each for at in range(0, 600, 5) for part in (wide, narrow) for each in part[at : at + 5]
+    ]
+    messages = [plant.message(*each) for each in traffic]
+    with open_engine(plant.config(tmp_path / "live"), publishes=False) as engine:
+        for start in range(0, 900, 100):
+            engine.handle(messages[start : start + 100])
+            engine.commit("test" if start == 600 else None).result()
+        shutil.copytree(tmp_path / "live", tmp_path / "crashed")
+        engine.handle(messages[900:])
+        expected = fingerprint(engine)
+    with open_engine(plant.config(tmp_path / "crashed"), publishes=False) as engine:
+        engine.handle(messages[800:])
+        assert fingerprint(engine) == expected
+        assert engine.pipeline.learner.learned == 600
