@@ -42,7 +42,8 @@ class Ensemble:
         self.owners: Ints = np.zeros(0, np.int64)  # Each column's field.
         self.classes = 0
         self.workers = Workers(threads)
-        self.memory = Memory(long=recipe.hybrid, archive="archive" not in recipe.without)
+        archive = "archive" not in recipe.without
+        self.memory = Memory(self.workers, long=recipe.hybrid, archive=archive)
         self.forest = self.forest_class(recipe, self.memory, bytes_max, self.workers)
         self.history = new_history()
         self.rehearsal = Rehearsal(self.memory)

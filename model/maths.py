@@ -61,6 +61,12 @@ def clear(values: Floats) -> None:
 
 
 @kernel_part
+def copy(target: Floats, values: Floats) -> None:
+    for at in range(len(target)):
+        target[at] = values[at]
+
+
+@kernel_part
 def total(values: Floats) -> Any:
     result = ZERO
     for at in range(len(values)):

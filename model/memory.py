@@ -22,10 +22,11 @@ from redpso.model.arrays import (
 )
 from redpso.model.batch import ECHO, TEACH, Batch
 from redpso.model.jit import kernel_in_place
-from redpso.model.maths import f32, pick
+from redpso.model.maths import copy, f32, pick
 from redpso.model.scaling import COUNTER, SCALE_ROWS, adjust, scale_row
 from redpso.model.schema import MAGNITUDE_MAX, NO_CATEGORY
 from redpso.model.variants import BLOCK_ROWS, CLASSES_MAX
+from redpso.model.workers import Workers
 
 WINDOW_ROWS_MAX = 8_000
 WINDOW_ROWS_MIN = 2_000
@@ -62,22 +63,24 @@ def take_in(kept: Rows, batch: Batch, count: int, steps: int) -> int:
     counter = kept.scale[COUNTER]
     for at in range(steps):
         step, raw, row, scaled = batch.steps[at], batch.raw[at], batch.rows[at], batch.scaled[at]
-        cells = 0
+        before = batch.raw[max(at - 1, 0)]
+        cells = differences = 0
         for column in range(len(row)):
             present = abs(raw[column]) <= MAGNITUDE_MAX
             row[column] = raw[column] if present else np.nan
             cells += present & (raw[column] != NO_CATEGORY)
-        scale_row(kept.scale, row, scaled)
-        step.remembered, step.repeats, step.cells = count, 0, cells
-        if step.role >= TEACH:
-            values, kept_scaled, tag = kept.values[count], kept.scaled[count], kept.tags[count]
-            before = batch.raw[max(at - 1, 0)]
-            differences = 0
-            for column in range(len(row)):
-                values[column] = row[column]
-                kept_scaled[column] = scaled[column]
-                differences += raw[column] != before[column]
-            step.repeats = at > 0 and differences == 0 and batch.steps[at - 1].role < TEACH
+            differences += raw[column] != before[column]
+        learns = step.role >= TEACH
+        step.repeats = learns and at > 0 and differences == 0 and batch.steps[at - 1].role < TEACH
+        step.remembered, step.cells = count, cells
+        if step.repeats:
+            copy(scaled, batch.scaled[at - 1])
+        else:
+            scale_row(kept.scale, row, scaled)
+        if learns:
+            copy(kept.values[count], row)
+            copy(kept.scaled[count], scaled)
+            tag = kept.tags[count]
             tag.label, tag.echo, tag.source = step.label, step.role == ECHO, step.source
             count += 1
         for column in range(len(row)):
@@ -131,7 +134,8 @@ def draw_rows(
 
 
 class Memory:
-    def __init__(self, *, long: bool, archive: bool) -> None:
+    def __init__(self, workers: Workers, *, long: bool, archive: bool) -> None:
+        self._workers = workers
         self._archive_rows = ARCHIVE_ROWS if archive else 0
         self._long = long  # The paper's variants need only the block that has just closed.
         self._cut = False
@@ -214,11 +218,15 @@ class Memory:
             self._cut = False
         archive = np.sort(np.concatenate([old[:0], *(rows[:quota] for rows in groups.values())]))
         self.archived = len(archive)
-        for array in (values, scaled, tags.view(np.uint32)):
-            array[: self.archived] = array.take(archive, axis=0)
-            cells, width = array.reshape(-1), array[0].size  # Flat, so that numpy moves in place.
-            window = cells[leaving * width : self.count * width]
-            cells[self.archived * width :][: len(window)] = window
+
+        def close_up(first: int, end: int) -> None:
+            for array in (values, tags.view(np.uint32), scaled)[first:end]:
+                array[: self.archived] = array.take(archive, axis=0)
+                cells, width = array.reshape(-1), array[0].size  # Flat, so that it moves in place.
+                window = cells[leaving * width : self.count * width]
+                cells[self.archived * width :][: len(window)] = window
+
+        self._workers.share(close_up, 3, cells_each=values.size // 8)
         self.count += self.archived - leaving
 
     def _measure(self, rng: np.random.Generator) -> None:

@@ -3,7 +3,6 @@
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Mapping
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -31,7 +30,6 @@ class Table:
     """Holds a line of numbers for each column, and for one with text also a line of codes."""
 
     def __init__(self, columns: Mapping[str, NDArray[Any]], workers: Workers) -> None:
-        self._workers = workers
         lines: list[NDArray[Any]] = []
         self._numbers: dict[str, int] = {}  # A field's line.
         self._codes: dict[str, int] = {}
@@ -58,6 +56,7 @@ class Table:
 
         workers.share(copy, len(lines), cells_each=self._lines.shape[1])
         self._sources = np.zeros((2, 0), np.int64)
+        self._ahead = np.zeros((0, 0))  # The part of a batch that holds its next rows already.
 
     def check(self, rows: Ints) -> int:
         """Return the number of rows, which is as many as are asked for if there are no columns."""
@@ -96,8 +95,14 @@ class Table:
         if self._sources.shape[1] != len(schema.columns):
             sources = [self._source(name, category) for name, category in schema.columns]
             self._sources = np.ascontiguousarray(np.array(sources).T)
-        fill = partial(gather, self._lines, self._sources, rows, raw)
-        self._workers.share(fill, raw.shape[1], cells_each=len(rows))
+        done = len(self._ahead) if self._ahead.base is raw else 0
+        self._ahead = raw[:0]
+        gather(self._lines, self._sources, rows[done:], raw[done:])
+
+    def fill_ahead(self, raw: Doubles, rows: Ints) -> None:
+        """Begin the next `fill`, whose rows will start as these do."""
+        gather(self._lines, self._sources, rows, raw)
+        self._ahead = raw[: len(rows)]
 
     def _source(self, name: str, category: str | None) -> tuple[int, int]:
         if category is None:
@@ -106,12 +111,10 @@ class Table:
 
 
 @kernel_in_place
-def gather(lines: Doubles, sources: Ints, rows: Ints, raw: Doubles, first: int, end: int) -> None:
-    """Fill columns `first` to `end`.
-
-    `sources` [2, columns] holds each column's line, and NUMBERS or the code that it flags.
-    """
-    for start in range(first, end, 8):  # A cache line of each row at a time, as this transposes.
+def gather(lines: Doubles, sources: Ints, rows: Ints, raw: Doubles) -> None:
+    """`sources` [2, columns] holds each column's line, and NUMBERS or the code that it flags."""
+    end = raw.shape[1]
+    for start in range(0, end, 8):  # A cache line of each row at a time, as this transposes.
         for at in range(len(rows)):
             row, cells = np.uint64(rows[at]), raw[at]
             for column in range(np.uint64(start), np.uint64(min(start + 8, end))):

@@ -1,7 +1,8 @@
 """Doing independent tasks on several cores. Kernels release the GIL."""
 
-from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import partial
 from typing import TypeVar
 
@@ -13,12 +14,27 @@ class Workers:
     def __init__(self, threads: int) -> None:
         self.helpers = threads - 1  # The calling thread works too.
         self._pool = ThreadPoolExecutor(self.helpers, "redpso-model") if self.helpers else None
+        self._chore: Callable[[], None] | None = None
+        self._chore_started: Future[None] | None = None
+
+    @contextmanager
+    def meanwhile(self, chore: Callable[[], None]) -> Iterator[None]:
+        """Let a helper do `chore`, after the next tasks, if it has time before the block ends."""
+        self._chore = chore
+        try:
+            yield
+        finally:
+            started, self._chore, self._chore_started = self._chore_started, None, None
+            if started and not started.cancel():
+                started.result()
 
     def do(self, tasks: Iterable[Callable[[], Result]]) -> list[Result]:
         """Start the tasks in order, each as soon as it is yielded, and return their results."""
         if not self._pool:
             return [task() for task in tasks]
         started = [(task, self._pool.submit(task)) for task in tasks]
+        if self._chore:
+            self._chore, self._chore_started = None, self._pool.submit(self._chore)
         own = {future: task() for task, future in started if future.cancel()}
         return [own[future] if future in own else future.result() for _, future in started]
 
