@@ -52,7 +52,7 @@ pack_step = struct.Struct(f"<iiIi8x{TICKET_BYTES}s").pack
 unpack_answer = struct.Struct(f"<22xH{TICKET_BYTES}s").unpack_from  # Its cells and ticket.
 
 STEPS_MAX = 2_048
-CELLS_MAX = 2**17  # Of steps times columns, so that a batch stays in the processor's cache.
+CELLS_MAX = 2**18  # Of steps times columns, so that a batch stays in the processor's cache.
 
 
 class Batch(NamedTuple):

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from redpso.model import grove
-from redpso.model.arrays import Doubles, Ints, Plain, dump, load, resized, within
+from redpso.model.arrays import Doubles, Ints, Plain, resized, whole, within
 from redpso.model.forest import Forest, Seedling
 from redpso.model.memory import Memory, thinned
 from redpso.model.saplings import CANDIDATES_MAX, ROWS_PER_SPLIT, grow_sapling, new_bench
@@ -30,9 +30,14 @@ PBEST_FADE = 0.02  # Per block, so that a past success is not chased for ever.
 IMMIGRATION = 0.1  # The relevance that is spread over all columns, so that any can come back.
 RELEVANCE_PACE = 0.3
 MANY_COLUMNS = 16
+SURVEY_ROWS_MIN = 150
 TELLING_SHARE = 0.03  # Of the most relevant column's.
 ENTANGLED_GAIN_MIN = 10.0  # In nats.
 NO_FINDINGS = Findings(np.zeros(0, np.int64), np.zeros(0, np.int64))
+
+
+def _with_immigrants(relevance: Doubles) -> Doubles:
+    return relevance + IMMIGRATION / max(len(relevance), 1)
 
 
 def _stand_out(scores: Doubles) -> NDArray[np.bool_]:
@@ -55,17 +60,21 @@ class EagerForest(Forest):
     def __init__(self, recipe: Recipe, memory: Memory, bytes_max: int, workers: Workers) -> None:
         super().__init__(recipe, memory, bytes_max, workers)
         self._relevance: Doubles = np.zeros(0)  # Each column's share of what cuts lately gained.
+        self._focus: Doubles = np.zeros(0)  # The relevance that the other members go by.
         self._scouts = "swarm" not in recipe.without
         self._moves = self._scouts and "moves" not in recipe.without
         self._luck = 0  # Of this review's new trees.
         self._findings = NO_FINDINGS  # Of this review's survey.
 
-    @property
-    def relevance(self) -> Doubles:
-        return self._relevance + IMMIGRATION / max(len(self._relevance), 1)
+    def refocus(self) -> None:
+        self._focus = self._relevance.copy()
 
     def most_relevant(self, count: int) -> Ints:
-        return np.sort(np.argsort(-self._relevance, kind="stable")[:count])
+        return np.sort(np.argsort(-self._focus, kind="stable")[:count])
+
+    @property
+    def column_weights(self) -> Doubles:
+        return _with_immigrants(self._focus)
 
     def telling_columns(self) -> NDArray[np.bool_]:
         """Mark the few columns among many that tell all there is; failing that, mark them all."""
@@ -129,7 +138,7 @@ class EagerForest(Forest):
         if self.reduced or not self._scouts or not len(self.owners):
             return
         self._scout(rng)
-        appeal = np.bincount(self.owners, self.relevance)
+        appeal = np.bincount(self.owners, _with_immigrants(self._relevance))
         for particles in self.layers if self._moves else []:
             for particle in particles:
                 odds = appeal.astype(np.float64)
@@ -143,10 +152,10 @@ class EagerForest(Forest):
         gains = gains_alone(memory.kept, rows, self.classes, int(rng.integers(2**62)))
         # In runs, the rows are too few independent cases for more to be read from them.
         if not memory.in_runs:
-            columns = _draw(self.relevance, PAIRED_COLUMNS_MAX, rng)
+            columns = _draw(_with_immigrants(self._relevance), PAIRED_COLUMNS_MAX, rng)
             if "pairs" not in self.recipe.without:
                 gains = np.maximum(gains, gains_in_pairs(memory.kept, rows, columns, rng))
-            if _are_few(_stand_out(gains)):
+            if len(rows) >= SURVEY_ROWS_MIN and _are_few(_stand_out(gains)):
                 self._findings = survey(memory, columns, sets="parities" not in self.recipe.without)
                 found, least = self._findings.entangled, max(gains.max() / 2, ENTANGLED_GAIN_MIN)
                 gains[found] = np.maximum(gains[found], least)
@@ -204,11 +213,12 @@ class EagerForest(Forest):
         grow_sapling(trees, 0, PLAIN_LEAVES, memory.kept, rows, bench, 0.0, PLAIN_GAIN_SHARE, seed)
         return trees
 
-    def snapshot(self) -> Plain:
-        return super().snapshot() | dump({"relevance": self._relevance})
+    def _arrays(self) -> Plain:
+        return super()._arrays() | {"relevance": self._relevance, "focus": self._focus}
 
     def restore(self, saved: Plain, owners: Ints, classes: int) -> None:
+        columns = whole(saved["columns"], 0, len(owners), "the forest's columns")
+        self._relevance, self._focus = np.zeros((2, columns))
         super().restore(saved, owners, classes)
-        self._relevance = np.zeros(len(self.owners))
-        load(saved, {"relevance": self._relevance})
+        within(self._focus, 0, 1.001, "a column's relevance")
         within(self._relevance, 0, 1.001, "a column's relevance")

@@ -1,7 +1,8 @@
 """The default variant: RED-PSO's forest, a few cheap members of other kinds, and a mixer."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -36,6 +37,7 @@ from redpso.model.polynomial import (
     run_polynomial,
 )
 from redpso.model.steps import BlockReport
+from redpso.model.trees import Trees
 from redpso.model.variants import BLOCK_ROWS, Recipe
 
 CHECK_ROWS = 250  # How often it looks for a change of concept.
@@ -62,7 +64,7 @@ class Hybrid(Ensemble):
         """Drop what follows from the memory and the forest; it is rebuilt when next needed."""
         self._index: Index | None = None
         self._discriminant: Discriminant | None = None
-        self._outlook: Outlook | None = None
+        self._plain_tree: Trees | None = None
 
     def rows_to_review(self) -> int:
         rows = super().rows_to_review()
@@ -96,21 +98,26 @@ class Hybrid(Ensemble):
         rows = (kept, batch.steps, batch.scaled, batch.opinions[DISCRIMINANT])
         return partial(run_polynomial, self._polynomial, *rows)
 
-    def _discriminant_voter(self, batch: Batch) -> partial[None]:
+    def _derive_discriminant(self, known: int) -> Discriminant:
         if self._discriminant is None:
             columns = self.forest.most_relevant(DISCRIMINANT_COLUMNS[self.forest.reduced])
-            known = batch.steps["remembered"][0]
             self._discriminant = build_discriminant(self.memory, known, columns, self.classes)
-        rows = (self.memory.kept.scaled, batch.steps, batch.scaled, batch.opinions[DISCRIMINANT])
-        return partial(run_discriminant, self._discriminant, *rows, False)
+        return self._discriminant
 
-    def _neighbours_voter(self, batch: Batch) -> partial[None]:
+    def _derive_index(self, known: int) -> Index:
         if self._index is None:
             columns = self.forest.most_relevant(NEIGHBOUR_COLUMNS)
-            known = batch.steps["remembered"][0]
-            self._index = build_index(self.memory, known, columns, self.forest.relevance)
+            self._index = build_index(self.memory, known, columns, self.forest.column_weights)
+        return self._index
+
+    def _discriminant_voter(self, batch: Batch) -> partial[None]:
+        model = self._derive_discriminant(batch.steps["remembered"][0])
+        rows = (self.memory.kept.scaled, batch.steps, batch.scaled, batch.opinions[DISCRIMINANT])
+        return partial(run_discriminant, model, *rows, False)
+
+    def _neighbours_voter(self, batch: Batch) -> partial[None]:
         rows = (self.memory.kept, batch.steps, batch.scaled, batch.opinions)
-        return partial(run_neighbours, self._index, *rows)
+        return partial(run_neighbours, self._derive_index(batch.steps["remembered"][0]), *rows)
 
     def _nets_voter(self, batch: Batch) -> partial[None]:
         rows = (self.memory.kept, self.memory.balanced, batch.steps, batch.scaled, batch.opinions)
@@ -128,19 +135,22 @@ class Hybrid(Ensemble):
         )
         return [first, *others, *super()._voters()[::-1]]  # Short ones last.
 
+    def _derive_plain_tree(self) -> Trees:
+        if self._plain_tree is None:
+            self._plain_tree = self.forest.plain_tree(self.seed)
+        return self._plain_tree
+
     def _decider(self, batch: Batch) -> partial[None]:
-        if self._outlook is None:
-            forest, memory = self.forest, self.memory
-            plain = forest.plain_tree(self.seed)
-            self._outlook = Outlook(
-                np.sqrt(forest.weights + 1).astype(np.float32),
-                memory.dormant[: 0 if "advocate" in self.recipe.without else None],
-                plain.nodes[0],
-                plain.counts[0],
-                memory.in_runs,
-                forest.reduced,
-            )
-        return partial(mix, self.mixer, self._outlook, self.history, batch)
+        forest, memory, plain = self.forest, self.memory, self._derive_plain_tree()
+        outlook = Outlook(
+            np.sqrt(forest.weights + 1).astype(np.float32),
+            memory.dormant[: 0 if "advocate" in self.recipe.without else None],
+            plain.nodes[0],
+            plain.counts[0],
+            memory.in_runs,
+            forest.reduced,
+        )
+        return partial(mix, self.mixer, outlook, self.history, batch)
 
     def _review(self) -> BlockReport | None:
         memory, forest, without = self.memory, self.forest, self.recipe.without
@@ -165,13 +175,28 @@ class Hybrid(Ensemble):
         count = memory.count
         memory.review(rng, measure=routine or widened, hide_counters=hide_counters)
         follow_memory(self.nets, count - memory.count, memory.count)
-        report = self._renew_forest(rng)
+        if changed or rest or widened or forest.reduced or block < 2:
+            report = self._renew_forest(rng)
+            forest.refocus()
+        else:
+            report = self._renew_side_by_side(rng)
         gated = self.learned > CHECK_ROWS and "gates" not in without
         gates = forest.telling_columns() if gated else np.ones_like(self.nets.gates)
         # It never forgets, so it also starts again whenever the columns are measured.
         if changed or routine or widened or (gates != self.nets.gates).any():
             self._polynomial = None
         set_gates(self.nets, gates)
+        return report
+
+    def _renew_side_by_side(self, rng: np.random.Generator) -> BlockReport | None:
+        """Once relevance has settled, the members need not wait for the scout's latest word."""
+        self.forest.refocus()
+        tasks: list[Callable[[], Any]] = [partial(self._renew_forest, rng)]
+        if self.workers.helpers:
+            derivations = (self._derive_discriminant, self._derive_index)
+            tasks += [partial(derive, self.memory.count) for derive in derivations]
+            tasks.append(self._derive_plain_tree)
+        report: BlockReport | None = self.workers.do(tasks)[0]
         return report
 
     def _forget_past_concept(self) -> bool:

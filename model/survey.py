@@ -18,6 +18,7 @@ from redpso.model.maths import ONE, ZERO, clear, f32
 from redpso.model.memory import Memory, Rows
 
 SHIFTED_MAX = 8  # With more columns that tell alone, sets are not worth their cost.
+SET_COLUMNS_MAX = 48
 ROWS = 2_048
 ROWS_FOR_FOUR = 256
 BEST, BIAS, ODD, ALL, SQUARES = range(5)  # The lines of `score_parities`' work.
@@ -31,7 +32,7 @@ class Findings(NamedTuple):
 
 
 def survey(memory: Memory, columns: Ints, *, sets: bool = True) -> Findings:
-    """Look at every column alone, and then, unless many tell alone, at sets among `columns`."""
+    """Look at every column alone, and then, unless many tell alone, at sets among the first `columns`."""
     sizes = np.bincount(memory.labels)[:, None]
     sums = np.zeros((len(sizes) + 1, 2, memory.kept.scaled.shape[1]), np.float32)
     sum_by_class(memory.kept, memory.count, sums)
@@ -43,6 +44,7 @@ def survey(memory: Memory, columns: Ints, *, sets: bool = True) -> Findings:
     shifted = np.flatnonzero((between > limit * variances).any(axis=0))
     if not sets or len(shifted) > SHIFTED_MAX:
         return Findings(shifted, shifted[:0])
+    columns = columns[:SET_COLUMNS_MAX]
     cuts, width = means[:, columns].ravel(), len(columns)
     sides = _sides(memory, columns, cuts, ROWS)
     lines = np.concatenate([_telling(*sides, 2 * width, 2), _telling(*sides, width, 3)])

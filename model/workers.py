@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
+from itertools import islice
 from typing import TypeVar
 
 SHARED_CELLS_MIN = 50_000
@@ -19,7 +20,7 @@ class Workers:
 
     @contextmanager
     def meanwhile(self, chore: Callable[[], None]) -> Iterator[None]:
-        """Let a helper do `chore`, after the next tasks, if it has time before the block ends."""
+        """Let a helper do `chore`, among the next tasks, if it has time before the block ends."""
         self._chore = chore
         try:
             yield
@@ -29,14 +30,21 @@ class Workers:
                 started.result()
 
     def do(self, tasks: Iterable[Callable[[], Result]]) -> list[Result]:
-        """Start the tasks in order, each as soon as it is yielded, and return their results."""
+        """Return the tasks' results. The caller does the first; the others start once yielded."""
         if not self._pool:
             return [task() for task in tasks]
-        started = [(task, self._pool.submit(task)) for task in tasks]
-        if self._chore:
-            self._chore, self._chore_started = None, self._pool.submit(self._chore)
+        tasks = iter(tasks)
+        first = list(islice(tasks, 1))
+        started = []
+        for task in tasks:
+            started.append((task, self._pool.submit(task)))
+            if self._chore:  # Early, so that the short tasks can even out the threads' loads.
+                self._chore, self._chore_started = None, self._pool.submit(self._chore)
+        results = [task() for task in first]
         own = {future: task() for task, future in started if future.cancel()}
-        return [own[future] if future in own else future.result() for _, future in started]
+        return results + [
+            own[future] if future in own else future.result() for _, future in started
+        ]
 
     def share(self, work: Callable[[int, int], object], size: int, *, cells_each: int) -> None:
         """Call `work(first, end)` on parts of a range: several, if worth waking a thread."""
