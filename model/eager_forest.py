@@ -31,17 +31,13 @@ IMMIGRATION = 0.1  # The relevance that is spread over all columns, so that any 
 RELEVANCE_PACE = 0.3
 MANY_COLUMNS = 16
 SURVEY_ROWS_MIN = 150
-TELLING_SHARE = 0.03  # Of the most relevant column's.
+TELLING_SHARE = 0.2  # Of the most relevant column's.
 ENTANGLED_GAIN_MIN = 10.0  # In nats.
 NO_FINDINGS = Findings(np.zeros(0, np.int64), np.zeros(0, np.int64))
 
 
 def _with_immigrants(relevance: Doubles) -> Doubles:
     return relevance + IMMIGRATION / max(len(relevance), 1)
-
-
-def _stand_out(scores: Doubles) -> NDArray[np.bool_]:
-    return np.asarray(scores > TELLING_SHARE * scores.max(initial=0))
 
 
 def _are_few(marks: NDArray[np.bool_]) -> bool:
@@ -78,7 +74,8 @@ class EagerForest(Forest):
 
     def telling_columns(self) -> NDArray[np.bool_]:
         """Mark the few columns among many that tell all there is; failing that, mark them all."""
-        telling, found = _stand_out(self._relevance), np.concatenate(self._findings)
+        telling = np.asarray(self._relevance > TELLING_SHARE * self._relevance.max(initial=0))
+        found = np.concatenate(self._findings)
         telling[found] = True
         # Only the survey can vouch for columns that no tree holds.
         return telling if len(found) and _are_few(telling) else np.ones_like(telling)
@@ -155,7 +152,7 @@ class EagerForest(Forest):
             columns = _draw(_with_immigrants(self._relevance), PAIRED_COLUMNS_MAX, rng)
             if "pairs" not in self.recipe.without:
                 gains = np.maximum(gains, gains_in_pairs(memory.kept, rows, columns, rng))
-            if len(rows) >= SURVEY_ROWS_MIN and _are_few(_stand_out(gains)):
+            if len(rows) >= SURVEY_ROWS_MIN and _are_few(gains > 0):
                 self._findings = survey(memory, columns, sets="parities" not in self.recipe.without)
                 found, least = self._findings.entangled, max(gains.max() / 2, ENTANGLED_GAIN_MIN)
                 gains[found] = np.maximum(gains[found], least)

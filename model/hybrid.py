@@ -148,6 +148,7 @@ class Hybrid(Ensemble):
             plain.nodes[0],
             plain.counts[0],
             memory.in_runs,
+            not self.nets.gates.all(),
             forest.reduced,
         )
         return partial(mix, self.mixer, outlook, self.history, batch)

@@ -65,6 +65,8 @@ REDUCED_VOTERS = DISCRIMINANT + 1  # The members that work in RED2 mode come fir
 FALSE_ALARM_BUDGET = 0.006
 EVIDENCE_MIN = 0.25
 ERROR_MARGIN = 0.1  # A lasting rise of the error by more than this is a change of concept.
+GATED_MARGIN = 0.015
+SUSPECT_ERRORS = 5
 WATCH = np.dtype(
     [
         ("usual_jump", "<f8"),
@@ -94,6 +96,7 @@ class Outlook(NamedTuple):
     plain_nodes: Records  # The plain tree.
     plain_counts: Floats  # [leaves, 2, classes]
     in_runs: bool  # Whether labels tend to repeat.
+    gated: bool  # Whether only a few columns matter.
     reduced: bool
 
 
@@ -195,8 +198,12 @@ def _learn(mixer: Mixer, outlook: Outlook, ticket: Any, step: Any, work: Floats)
         (wrong and ticket.overruled != 0) - FALSE_ALARM_BUDGET
     )
     watch.evidence_needed = min(max(needed, EVIDENCE_MIN), 0.95)
-    watch.usual_error += max(1 / watch.judged, 0.001) * (wrong - watch.usual_error)
-    watch.excess_errors = max(watch.excess_errors + wrong - watch.usual_error - ERROR_MARGIN, 0.0)
+    pace, margin = 0.001, ERROR_MARGIN
+    if outlook.gated:  # A few columns are soon learned again, so a smaller rise is worth acting on.
+        margin = min(GATED_MARGIN + watch.usual_error, margin)
+        pace *= watch.excess_errors < SUSPECT_ERRORS  # It must not become usual in the meantime.
+    watch.usual_error += max(1 / watch.judged, pace) * (wrong - watch.usual_error)
+    watch.excess_errors = max(watch.excess_errors + wrong - watch.usual_error - margin, 0.0)
     watch.excess_rows = watch.excess_rows + 1 if watch.excess_errors else 0.0
     # If labels do not come in runs, their age matters little: a ticket can speak for older ones
     # too, so that the weights are ready when labels stop.

@@ -20,6 +20,7 @@ from redpso.model.memory import Rows
 
 DEGREE_MAX = 4
 TERMS_MAX = 128
+PAIRS_MAX = 28  # Of classes.
 CELLS_MAX = 50_000  # Of all covariances together.
 INPUT_MAX = f32(4)
 INPUT_GAIN = f32(0.4)  # The less, the more it prefers low degrees.
@@ -39,7 +40,8 @@ class Polynomial(NamedTuple):
 
 def degree_for(columns: int, classes: int) -> int:
     """Return the highest degree that is cheap enough."""
-    most = min(TERMS_MAX, math.isqrt(CELLS_MAX // max(math.comb(classes, 2), 1)))
+    pairs = math.comb(classes, 2)
+    most = min(TERMS_MAX, math.isqrt(CELLS_MAX // pairs)) if 0 < pairs <= PAIRS_MAX else 0
     return sum(math.comb(columns + degree, degree) <= most for degree in range(1, DEGREE_MAX + 1))
 
 
