@@ -31,8 +31,6 @@ RULES = {
     "a + b > 1 and c > 0.3, or d > 0.8": lambda a, b, c, d: (a + b > 1) & (c > 0.3) | (d > 0.8),
     "ab > cd": lambda a, b, c, d: a * b > c * d,
     "a + b > 1 xor c + d > 1": lambda a, b, c, d: (a + b > 1) ^ (c + d > 1),
-}
-UNTUNED_RULES = {  # No default was chosen on these.
     "a tree of depth 3": lambda a, b, c, d: np.where(
         a > 0.4, np.where(b > 0.6, c > 0.3, d > 0.7), np.where(c > 0.5, d < 0.4, b < 0.5)
     ),
@@ -41,8 +39,25 @@ UNTUNED_RULES = {  # No default was chosen on these.
     "max(a, b) > max(c, d)": lambda a, b, c, d: np.maximum(a, b) > np.maximum(c, d),
     "inside a sphere": lambda *features: sum((x - 0.5) ** 2 for x in features) < 0.32,
     "normal: a + b > c - 2d": lambda a, b, c, d: a + b > c - 2 * d,
-    "normal: ab > cd": RULES["ab > cd"],
+    "normal: ab > cd": lambda a, b, c, d: a * b > c * d,
     "normal: a + b > 0 xor c + d > 0": lambda a, b, c, d: (a + b > 0) ^ (c + d > 0),
+    "normal: abc + d > 0": lambda a, b, c, d: a * b * c + d > 0,
+    "sin 2π(a + b) > c - d": lambda a, b, c, d: np.sin(2 * np.pi * (a + b)) > c - d,
+    "abcd > 0.15, which is rare": lambda a, b, c, d: a * b * c * d > 0.15,
+    "parity of four halves": lambda a, b, c, d: (a > 0.5) ^ (b > 0.5) ^ (c > 0.5) ^ (d > 0.5),
+    "parity of four uneven cuts": lambda a, b, c, d: (a > 0.3) ^ (b > 0.6) ^ (c > 0.5) ^ (d > 0.8),
+}
+HELD_OUT_RULES = {  # No default was chosen on these.
+    "a band: 1.6 < a + b + c + d < 2.4": lambda a, b, c, d: abs(a + b + c + d - 2) < 0.4,
+    "a ring in a - b and c - d": lambda a, b, c, d: abs(np.hypot(a - b, c - d) - 0.5) < 0.2,
+    "a + b > 1 + sin π(c + d) / 2": lambda a, b, c, d: a + b > 1 + np.sin(np.pi * (c + d)) / 2,
+    "inside a box": lambda *features: np.all([abs(x - 0.5) < 0.42 for x in features], axis=0),
+    "three of four cuts": lambda a, b, c, d: sum((a > 0.3, b > 0.4, c > 0.5, d > 0.4)) >= 3,
+    "four classes: the largest": lambda *features: np.argmax(features, axis=0),
+    "three classes by ab + cd": lambda a, b, c, d: np.digitize(a * b + c * d, [0.33, 0.6]),
+    "a 3 by 3 checkerboard": lambda a, b, c, d: (np.floor(3 * a) + np.floor(3 * b)) % 2,
+    "normal: abs a + abs b > abs c + abs d": lambda a, b, c, d: abs(a) + abs(b) > abs(c) + abs(d),
+    "normal: a² + b > cd + 1": lambda a, b, c, d: a * a + b > c * d + 1,
 }
 
 
@@ -124,7 +139,7 @@ def moving_rule(rule: str, seed: int) -> float:
     """Return the error where the class is a rule on 4 of 40 features, drawn anew at times."""
     rng = np.random.default_rng(seed)
     values = (rng.standard_normal if rule.startswith("normal") else rng.random)((60_000, 40))
-    decide = (RULES | UNTUNED_RULES)[rule]
+    decide = (RULES | HELD_OUT_RULES)[rule]
     truths = [decide(*part.T[rng.permutation(40)[:4]]) for part in np.split(values, 3)]
     labels = np.concatenate(truths).astype(str).astype(object)
     return float((play(Learner(seed=seed), as_columns(values), labels, 0) != labels).mean())
@@ -188,16 +203,19 @@ def report_faults(folder: Path) -> None:
 
 
 def report_rules(folder: Path) -> None:
-    print("| Rule | Errors | Subspaces of 30% | The same, no moves | The same, no swarm |")
-    print("|---|--:|--:|--:|--:|")
     capped: dict[str, Any] = {"features_max": (8, 12, 12)}
     ablated = [capped | {"without": frozenset({part})} for part in ("moves", "swarm")]
-    for rule in RULES | UNTUNED_RULES:
-        errors = []
-        for changes in ({}, capped, *ablated):
-            with hybrid_with(**changes):
-                errors.append(mean(moving_rule(rule, seed) for seed in SEEDS))
-        print(f"| {rule} | " + " | ".join(f"{error:.1%}" for error in errors) + " |")
+    for title, rules in (("Rule", RULES), ("Held-out rule", HELD_OUT_RULES)):
+        print(
+            f"\n| {title} | Errors | Subspaces of 30% | The same, no moves | The same, no swarm |"
+        )
+        print("|---|--:|--:|--:|--:|")
+        for rule in rules:
+            errors = []
+            for changes in ({}, capped, *ablated):
+                with hybrid_with(**changes):
+                    errors.append(mean(moving_rule(rule, seed) for seed in SEEDS))
+            print(f"| {rule} | " + " | ".join(f"{error:.1%}" for error in errors) + " |")
 
 
 def report_rooms(folder: Path) -> None:

@@ -32,7 +32,7 @@ RELEVANCE_PACE = 0.3
 MANY_COLUMNS = 16
 SURVEY_ROWS_MIN = 150
 TELLING_SHARE = 0.2  # Of the most relevant column's.
-ENTANGLED_GAIN_MIN = 10.0  # In nats.
+ENTANGLED_GAIN = 10.0  # In nats: the least that a column is credited with if a set needs it.
 NO_FINDINGS = Findings(np.zeros(0, np.int64), np.zeros(0, np.int64))
 
 
@@ -154,8 +154,8 @@ class EagerForest(Forest):
                 gains = np.maximum(gains, gains_in_pairs(memory.kept, rows, columns, rng))
             if len(rows) >= SURVEY_ROWS_MIN and _are_few(gains > 0):
                 self._findings = survey(memory, columns, sets="parities" not in self.recipe.without)
-                found, least = self._findings.entangled, max(gains.max() / 2, ENTANGLED_GAIN_MIN)
-                gains[found] = np.maximum(gains[found], least)
+                found = self._findings.entangled
+                gains[found] = np.maximum(gains[found], ENTANGLED_GAIN)
         self._note_gains(gains[: len(self.owners)] ** 2)
 
     def _note_gains(self, gains: Doubles) -> None:
@@ -197,8 +197,9 @@ class EagerForest(Forest):
         trust = losses[len(losses) // 4] if len(losses) else 0.25  # As in a good older tree.
         trees.info["loss"][new] = trees.info["recent_loss"][new] = trust
         gains = np.bincount(trees.columns[new].ravel(), trees.gains[new].ravel(), len(self.owners))
-        # Where single cuts gain little, a tree's chance gains would drown what the survey found.
-        self._note_gains(gains * np.float64(not len(self._findings.entangled)))
+        # Where no column tells alone, a tree's chance gains would drown what the survey found.
+        shifted, entangled = map(len, self._findings)
+        self._note_gains(gains * np.float64(shifted > 0 or not entangled))
 
     def plain_tree(self, seed: int) -> Trees:
         """Return a tree of a few leaves, from all settled rows: what holds when all else drifts."""

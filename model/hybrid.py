@@ -130,9 +130,8 @@ class Hybrid(Ensemble):
 
     def _voters(self) -> list[Voter]:
         others = [] if self.forest.reduced else [self._nets_voter, self._neighbours_voter]
-        first = (
-            self._polynomial_voter if len(self._polynomial_columns()) else self._discriminant_voter
-        )
+        curved = len(self._polynomial_columns())
+        first = self._polynomial_voter if curved else self._discriminant_voter
         return [first, *others, *super()._voters()[::-1]]  # Short ones last.
 
     def _derive_plain_tree(self) -> Trees:
@@ -176,7 +175,7 @@ class Hybrid(Ensemble):
         count = memory.count
         memory.review(rng, measure=routine or widened, hide_counters=hide_counters)
         follow_memory(self.nets, count - memory.count, memory.count)
-        if changed or rest or widened or forest.reduced or block < 2:
+        if changed or rest or widened or forest.reduced or block == 1:
             report = self._renew_forest(rng)
             forest.refocus()
         else:

@@ -144,7 +144,7 @@ def _pair(high: int, low: int) -> int:
 def fit_polynomial(model: Polynomial, kept: Rows, first: int, end: int, classes: int) -> None:
     for row in range(first, end):
         _expand(model, kept.scaled[row])
-        label = np.int64(kept.tags[row].label)
+        label: Any = np.int64(kept.tags[row].label)
         for other in range(classes):
             if other != label:
                 pair = _pair(max(label, other), min(label, other))
@@ -159,7 +159,7 @@ def run_polynomial(
     for at in range(count):
         step, shares = steps[at], opinions[at]
         if step.role >= TEACH:
-            row = np.int64(step.remembered)
+            row: Any = np.int64(step.remembered)
             fit_polynomial(model, kept, row, row + 1, len(shares))
             continue
         _expand(model, scaled[at])

@@ -32,7 +32,7 @@ class Findings(NamedTuple):
 
 
 def survey(memory: Memory, columns: Ints, *, sets: bool = True) -> Findings:
-    """Look at every column alone, and then, unless many tell alone, at sets among the first `columns`."""
+    """Look at every column alone and, unless many tell so, at sets among the first `columns`."""
     sizes = np.bincount(memory.labels)[:, None]
     sums = np.zeros((len(sizes) + 1, 2, memory.kept.scaled.shape[1]), np.float32)
     sum_by_class(memory.kept, memory.count, sums)
@@ -40,7 +40,7 @@ def survey(memory: Memory, columns: Ints, *, sets: bool = True) -> Findings:
     between = ((sums[:-1] - sizes[:, None] * means) ** 2 / np.maximum(sizes, 1)[:, None]).sum(0)
     # Rounding must not make a constant look as if it differed.
     variances = f32(1.001) * sums[-1, 0] / memory.count - means**2
-    limit = _beyond_chance(np.count_nonzero(sizes), max(between.size, 100))
+    limit = _beyond_chance(int(np.count_nonzero(sizes)), max(between.size, 100))
     shifted = np.flatnonzero((between > limit * variances).any(axis=0))
     if not sets or len(shifted) > SHIFTED_MAX:
         return Findings(shifted, shifted[:0])

@@ -39,7 +39,8 @@ class Workers:
         for task in tasks:
             started.append((task, self._pool.submit(task)))
             if self._chore:  # Early, so that the short tasks can even out the threads' loads.
-                self._chore, self._chore_started = None, self._pool.submit(self._chore)
+                self._chore_started = self._pool.submit(self._chore)
+                self._chore = None
         results = [task() for task in first]
         own = {future: task() for task, future in started if future.cancel()}
         return results + [

@@ -53,6 +53,41 @@ def test_it_finds_features_that_tell_nothing_one_at_a_time():
     assert accuracy(answers[9_500:], labels[9_500:]) > 0.97
 
 
+@pytest.mark.parametrize(
+    "rule",
+    [
+        lambda a, b, c, d: a * a + b * b + c * c + d * d < 1.3,
+        lambda a, b, c, d: a * b * c > 0,
+        lambda a, b, c, d: a * b * c * d > 0,
+        lambda a, b, c, d: np.sin(np.pi * (a + b)) > (c - d) / 2,
+        lambda a, b, c, d: np.digitize(a * b + c + d, [-0.5, 0.5]),
+    ],
+    ids=["sphere", "parity of three", "parity of four", "stripes", "three classes"],
+)
+def test_it_learns_a_curved_rule_on_few_of_many_features(rule):
+    values = np.random.default_rng(0).uniform(-1, 1, (10_000, 40))
+    labels = rule(*values[:, 10:14].T).astype(str).astype(object)
+    answers = play_table(Learner(), values, labels, 0).labels
+    assert accuracy(answers[6_000:], labels[6_000:]) > 0.98
+
+
+def test_wrong_labels_do_not_spoil_a_curved_rule():
+    rng = np.random.default_rng(0)
+    values = rng.standard_normal((10_000, 40))
+    truths = (values[:, :3] ** 2).sum(axis=1) < 2.4
+    labels = (truths ^ (rng.random(10_000) < 0.1)).astype(str).astype(object)
+    answers = play_table(Learner(), values, labels, 0).labels
+    assert accuracy(answers[6_000:], truths[6_000:].astype(str)) > 0.97
+
+
+def test_it_notices_a_new_rule_for_a_rare_class():
+    values = np.random.default_rng(0).random((14_000, 40))
+    products = np.vstack([values[:9_000, :4], values[9_000:, 20:24]]).prod(axis=1)
+    labels = (products > 0.15).astype(str).astype(object)
+    answers = play_table(Learner(), values, labels, 0).labels
+    assert accuracy(answers[11_000:], labels[11_000:]) > 0.99
+
+
 def test_strong_features_do_not_hide_weak_ones():
     values = np.random.default_rng(0).standard_normal((16_000, 40))
     score = values[:, :12] @ (1 / np.arange(1, 13)) + values[:, 0] * values[:, 1]
@@ -61,12 +96,16 @@ def test_strong_features_do_not_hide_weak_ones():
     assert accuracy(answers[8_000:], labels[8_000:]) > 0.95
 
 
-def test_a_gated_network_survives_restoring():
+def test_gated_members_survive_restoring():
     values = np.random.default_rng(0).random((4_500, 40))
     a, b = np.vstack([values[:2_100, :2], values[2_100:, 20:22]]).T
-    stream = as_rows(values), (a > b).astype(str).tolist()
+    labels = (a > b).astype(str).astype(object)
+    labels[3_300:][a[3_300:] > 0.9] = "late class"
+    stream = as_rows(values), labels.tolist()
     learner, _, expected = play(Learner(), *stream)
     assert sum(learner.snapshot()["members"]["gates"]) < 10
+    assert learner.snapshot()["polynomial"]
+    assert play(Learner(threads=2), *stream)[2] == expected
     cuts = range(333, 9_000, 777)
     assert play(Learner(), *stream, cuts=cuts, between=through_msgpack)[2] == expected
 

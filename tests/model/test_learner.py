@@ -84,7 +84,7 @@ def test_the_seed_alone_decides_and_threads_do_not(variant):
 
 
 def test_threads_change_nothing_in_a_wide_table():
-    values = np.random.default_rng(0).standard_normal((200, 1_500))
+    values = np.random.default_rng(0).standard_normal((200, 4_500))
     columns = {f"f{at:03}": column for at, column in enumerate(values)}
     rows, labels = zip(*events((values[0] > values[-1]).astype(str).tolist(), 0), strict=True)
     one, three = (Learner(threads=n).run_table(columns, np.array(rows), labels) for n in (1, 3))

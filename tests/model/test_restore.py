@@ -4,7 +4,7 @@ import copy
 
 import numpy as np
 import pytest
-from support.streams import messy_stream, play, through_msgpack
+from support.streams import as_rows, messy_stream, play, through_msgpack
 
 from redpso.model.learner import Learner
 
@@ -74,6 +74,19 @@ def test_a_damaged_snapshot_is_refused_or_runs(variant, rounds=200):
 @pytest.mark.parametrize("snapshot", [None, [], "text", {}, {"format": 2}])
 def test_what_is_no_snapshot_is_refused(snapshot):
     with pytest.raises(ValueError, match="snapshot"):
+        Learner.restore(snapshot)
+
+
+@pytest.mark.parametrize("part", ["weights", "roots", "usual", "gates"])
+def test_a_damaged_polynomial_is_refused(part):
+    values = np.random.default_rng(0).random((600, 20))
+    labels = (values[:, 0] > values[:, 1]).astype(str).tolist()
+    snapshot = play(Learner(), as_rows(values), labels)[0].snapshot()
+    if part == "gates":
+        snapshot["members"]["gates"] = b"\x01" * 20
+    else:
+        snapshot["polynomial"][part] = b"\x7e" * len(snapshot["polynomial"][part])
+    with pytest.raises(ValueError, match="polynomial"):
         Learner.restore(snapshot)
 
 
