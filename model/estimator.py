@@ -1,7 +1,6 @@
 """The learner as a river classifier."""
 
-import struct
-from collections.abc import Collection, Hashable, Iterator, Mapping
+from collections.abc import Hashable, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -11,10 +10,11 @@ from river import base
 from river.utils.dataframe import into_frame, into_series, to_native_frame, to_native_series
 
 from redpso.model.learner import MEMORY_MB, Learner
+from redpso.model.recognition import Predicted, key_of, keys_of
+from redpso.model.schema import PANDAS_GAPS, getter
 from redpso.model.steps import Answers, Steps
 from redpso.model.variants import DEFAULT_VARIANT
 
-TICKETS_MAX = 25_000  # In each of two generations; the older is dropped when the newer is full.
 LESSONS_WAITING_MAX = 256
 
 
@@ -63,34 +63,41 @@ class RedPSO(base.Classifier):
     ) -> None:
         self.variant = variant
         self.seed = seed
-        self.mode = mode
         self.memory_mb = memory_mb
         self.threads = threads
         self._learner = Learner(variant, seed or 0, memory_mb=memory_mb, threads=threads)
-        self._learner.mode = mode
+        self.mode = mode
         self._names: dict[Any, str] = {}  # The learner's name for each of the user's labels.
         self._labels: dict[str | None, Any] = {None: None}
         self._lessons = Steps()  # They share a run with the next prediction, which is cheaper.
-        self._tickets: dict[int, bytes] = {}
-        self._older_tickets: dict[int, bytes] = {}
+        self._predicted = Predicted()
         # The latest answers, with their rows' keys. Asking again must not make the labels older.
         self._answered: tuple[list[int], Answers] | None = None
         self._asked_names: list[Any] = []
-        self._asked_row: tuple[dict[str, Any], int] = ({}, _key({}))  # And its key.
         self._mixed = False  # Whether the latest frame held more than numbers.
         self._repeats = 0
-        self._text_names: list[Any] = []
+        self._text_names: list[str] = []
+        self._in_order = getter([])
+
+    @property
+    def mode(self) -> str:
+        return self._learner.mode
+
+    @mode.setter
+    def mode(self, mode: str) -> None:
+        self._learner.mode = mode
+
+    @property
+    def _mutable_attributes(self) -> set[str]:
+        return {"mode"}
 
     @property
     def _multiclass(self) -> bool:
         return True
 
     def learn_one(self, x: Mapping[Any, Any], y: Any) -> None:
-        row, key = self._asked_row
-        if x != row:
-            row, key = self._named(x), _key(x)
-        ticket = self._tickets.get(key) or self._older_tickets.get(key)
-        self._lessons.learn(row, self._name(y), ticket=ticket)
+        row, key = self._keyed(x)
+        self._lessons.learn(row, self._name(y), ticket=self._predicted.ticket_for(key))
         self._answered = None
         if len(self._lessons.entries) >= LESSONS_WAITING_MAX:
             self._run()
@@ -109,12 +116,10 @@ class RedPSO(base.Classifier):
         labels = into_series(y).to_list()
         if len(labels) != rows:
             raise ValueError(f"X has {rows} rows, but y has {len(labels)} labels.")
-        keys = _keys(columns, rows) if self._tickets or self._older_tickets else []
-        newer, older = self._tickets.get, self._older_tickets.get
-        tickets = {
-            row: found for row, key in enumerate(keys) if (found := newer(key) or older(key))
-        }
         names = {label: self._name(label) for label in dict.fromkeys(labels)}
+        tickets = self._predicted.tickets_for(
+            keys_of(columns, rows) if self._predicted.keys else []
+        )
         self._run()
         lessons = list(map(names.__getitem__, labels))
         self._learner.run_table(columns, np.arange(rows), lessons, tickets=tickets)
@@ -139,19 +144,20 @@ class RedPSO(base.Classifier):
 
     def _name(self, label: Hashable) -> str:
         if (name := self._names.get(label)) is None:
-            if label is None or label != label:
+            if label is None or repr(label) in PANDAS_GAPS or label != label:
                 raise ValueError(f"a label is {label}; leave out the rows that have none.")
             name = self._names[label] = str(len(self._names))
             self._labels[name] = label
         return name
 
-    def _named(self, x: Mapping[Any, Any]) -> dict[str, Any]:
-        """Return a copy of `x` whose names are text."""
-        if list(x) == self._text_names:
-            return dict(x)
-        if all(type(name) is str for name in x):
-            self._text_names = list(x)
-        return {str(name): value for name, value in x.items()}
+    def _keyed(self, x: Mapping[Any, Any]) -> tuple[dict[str, Any], int]:
+        """Return a copy of `x` whose names are text, and its key."""
+        if list(x) != self._text_names:
+            row = {str(name): value for name, value in x.items()}
+            self._text_names, self._in_order = list(row), getter(sorted(row))
+        else:
+            row = dict(x)
+        return row, key_of(self._in_order(row))
 
     def _read(self, frame: Any) -> tuple[dict[str, NDArray[Any]], int]:
         columns = _columns(frame, self._mixed)
@@ -163,16 +169,17 @@ class RedPSO(base.Classifier):
         return self._learner.run(steps)
 
     def _answer_one(self, x: Mapping[Any, Any]) -> tuple[Answers, int]:
-        key = _key(x)
+        row, key = self._keyed(x)
         if self._answered:
             keys, answers = self._answered
             if keys and keys[at := self._repeats % len(keys)] == key and self._same(x):
                 self._repeats += 1
+                self._predicted.add(key, answers.tickets[at])  # It may be a row of its own.
                 return answers, at
-        self._lessons.predict(row := self._named(x))
-        self._asked_names, self._asked_row = list(x), (row, key)
+        self._lessons.predict(row)
         answers = self._run()
-        self._note([key], answers)[key] = answers.tickets[0]
+        self._asked_names, self._answered, self._repeats = list(x), ([key], answers), 0
+        self._predicted.add(key, answers.tickets[0])
         return answers, 0
 
     def _same(self, names: Any) -> bool:
@@ -180,21 +187,15 @@ class RedPSO(base.Classifier):
 
     def _answer_many(self, frame: Any) -> Answers:
         columns, rows = self._read(frame)
-        keys, names = _keys(columns, rows), frame.columns
+        keys, names = keys_of(columns, rows), frame.columns
         if self._answered and self._answered[0] == keys and self._same(names):
             return self._answered[1]
         self._run()
         self._asked_names = list(names)
         answers = self._learner.run_table(columns, np.arange(rows), [None] * rows)
-        self._note(keys, answers).update(zip(keys, answers.tickets, strict=True))
-        return answers
-
-    def _note(self, keys: list[int], answers: Answers) -> dict[int, bytes]:
-        """Remember the latest answers, and return the place for their tickets."""
-        if len(self._tickets) >= TICKETS_MAX:
-            self._older_tickets, self._tickets = self._tickets, {}
         self._answered, self._repeats = (keys, answers), 0
-        return self._tickets
+        self._predicted.extend(keys, answers.tickets)
+        return answers
 
 
 def _columns(frame: Any, mixed: bool) -> dict[str, NDArray[Any]]:
@@ -209,30 +210,3 @@ def _columns(frame: Any, mixed: bool) -> dict[str, NDArray[Any]]:
             values = np.where(series.is_null().to_numpy(), np.array(None), values.astype(object))
         columns[str(series.name)] = values
     return columns
-
-
-def _distinctly_hashed(values: Collection[Any]) -> Iterator[Any]:
-    """Python gives -1 the hash of -2."""
-    return map({-1: "-1"}.get, values, values)
-
-
-def _key(x: Mapping[Any, Any]) -> int:
-    try:
-        return hash(struct.pack(f"{len(x)}d", *x.values()))
-    except struct.error:
-        return hash(tuple(_distinctly_hashed(x.values())))
-
-
-def _keys(columns: dict[str, NDArray[Any]], rows: int) -> list[int]:
-    """Return what `_key` would for each row."""
-    if columns and all(values.dtype != object for values in columns.values()):
-        table = np.array(list(columns.values()), np.float64).T.copy()
-        return list(map(hash, table.view(f"V{8 * len(columns)}").ravel().tolist()))
-    # NaN's hash differs from one object to the next, so None stands in.
-    cells = (
-        (np.where(gaps, np.array(None), values) if (gaps := values != values).any() else values)
-        for values in columns.values()
-    )
-    hashable = (_distinctly_hashed(values.tolist()) for values in cells)
-    keys = list(map(hash, zip(*hashable, strict=True)))
-    return keys or [_key({})] * rows

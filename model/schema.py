@@ -7,6 +7,7 @@ labelled rows add anything, and columns are only ever appended, so what was lear
 import math
 import struct
 from collections.abc import Callable, Sequence
+from functools import partial
 from operator import itemgetter
 from typing import Any
 
@@ -23,6 +24,7 @@ MAGNITUDE_MAX = 1e18  # Squares must fit a float32. Anything larger is a sensor'
 # The flags of an absent category: a float32 rounds this to 0, so that absence can be learned.
 NO_CATEGORY = 1e-300
 NO_VALUE = frozenset({"", "unavailable", "unknown", "null", "n/a", "?"})
+PANDAS_GAPS = ("<NA>", "NaT")
 
 
 def interpret(value: Any) -> float | str | None:
@@ -33,7 +35,7 @@ def interpret(value: Any) -> float | str | None:
         return None
     except (TypeError, ValueError):
         text = "" if value is None else str(value)[:CATEGORY_CHARACTERS]
-        return None if text.lower() in NO_VALUE else text
+        return None if text.lower() in NO_VALUE or text in PANDAS_GAPS else text
     return number if abs(number) <= MAGNITUDE_MAX else None
 
 
@@ -43,9 +45,13 @@ def named(fields: Fields) -> Named:
     return fields
 
 
-def _getter(keys: list[Any]) -> Callable[[Any], tuple[Any, ...]]:
+def getter(keys: list[Any]) -> Callable[[Any], tuple[Any, ...]]:
     """Like `itemgetter`, which gives no tuple for one key or none."""
-    return itemgetter(*keys) if len(keys) > 1 else lambda items: tuple(items[key] for key in keys)
+    return itemgetter(*keys) if len(keys) > 1 else partial(_few, keys)
+
+
+def _few(keys: list[Any], items: Any) -> tuple[Any, ...]:
+    return tuple(items[key] for key in keys)
 
 
 class Schema:
@@ -81,7 +87,7 @@ class Schema:
 
     def _usual_reader(self) -> Callable[[Named], Sequence[Any]]:
         """Expect a number of a field that has had one, and a known category of any other."""
-        numbers = _getter(list(self.numbers))
+        numbers = getter(list(self.numbers))
         if not self.categories:
             return numbers
         places, flags = list(self.numbers.values()), {}
@@ -90,7 +96,7 @@ class Schema:
                 flags[name] = {own: tuple(own == other for other in known) for own in known}
                 places += known.values()
         found = {column: at for at, column in enumerate(places)}
-        arrange = _getter([found.get(column, -1) for column in range(len(self.columns))])
+        arrange = getter([found.get(column, -1) for column in range(len(self.columns))])
 
         def read(fields: Named) -> Sequence[Any]:
             cells = numbers(fields)

@@ -1,4 +1,7 @@
 import doctest
+import pickle
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
@@ -88,3 +91,50 @@ def test_a_category_that_is_only_there_in_a_fault_is_learned():
         right.append(model.predict_one(row) == is_fault)
         model.learn_one(row, is_fault)
     assert np.mean(right[200:]) > 0.98
+
+
+def repeating_rows(count):
+    rng = np.random.default_rng(0)
+    states = np.cumsum(rng.random(count) < 0.01) % 2
+    flags = states[:, None] ^ (rng.random((count, 3)) < 0.2)
+    return [dict(zip("abc", row, strict=True)) for row in flags.tolist()], states.tolist()
+
+
+@pytest.mark.parametrize(("delay", "every"), [(300, 1), (0, 1), (0, 10)])
+def test_it_sees_the_delay_when_rows_repeat_and_names_change_order(delay, every):
+    rows, labels = repeating_rows(3_000)
+    model = RedPSO()
+    for at, row in enumerate(rows):
+        model.predict_one(row)
+        if at >= delay and at % every == 0:
+            model.learn_one(dict(reversed(rows[at - delay].items())), labels[at - delay])
+    assert model.describe()["label_delay_rows"] == pytest.approx(delay, abs=1)
+
+
+def test_a_pickle_knows_its_predictions_in_another_process(tmp_path):
+    model = RedPSO()
+    model.learn_one({"a": -1.0, "gear": "low"}, "ok")
+    model.predict_many(pd.DataFrame({"a": np.arange(200.0), "gear": "low"}))
+    (tmp_path / "model").write_bytes(pickle.dumps(model))
+    script = """import pickle, sys
+model = pickle.load(open(sys.argv[1], "rb"))
+model.learn_one({"a": 0.0, "gear": "low"}, "ok")
+print(model.describe()["label_delay_rows"])"""
+    command = [sys.executable, "-c", script, tmp_path / "model"]
+    model.learn_one({"a": 0.0, "gear": "low"}, "ok")
+    assert float(subprocess.check_output(command)) == model.describe()["label_delay_rows"] > 0
+
+
+def test_the_gaps_of_pandas_are_missing():
+    model = RedPSO()
+    model.predict_one({"a": 1.0, "b": 2.0, "c": 3.0})
+    model.learn_one({"a": pd.NA, "b": 2.0, "c": pd.NaT}, "ok")
+    assert list(model.describe()["feature_reliance"]) == ["b"]
+    with pytest.raises(ValueError, match="leave out the rows"):
+        model.learn_one({"b": 1.0}, pd.NA)
+
+
+def test_the_mode_can_be_changed():
+    model = RedPSO()
+    model.mutate({"mode": "red2"})
+    assert model.describe()["mode"] == model.clone().mode == "red2"

@@ -1,0 +1,99 @@
+"""Finds the prediction that a label belongs to, given only the row's values."""
+
+import math
+import struct
+from collections.abc import Collection, Mapping
+from functools import lru_cache
+from typing import Any
+from zlib import crc32
+
+import numpy as np
+from numpy.typing import NDArray
+
+from redpso.model.schema import interpret
+
+KEPT = 25_000  # Predictions; there are up to twice as many.
+_PACE = 0.02
+_NEARLY_ALWAYS = 0.9
+
+
+class Predicted:
+    """The keys and tickets of the latest predictions, in order.
+
+    Rows may repeat. Labels are then taken to keep the order of the predictions, unless they have
+    shown that they skip rows and each follow their own at once.
+    """
+
+    def __init__(self) -> None:
+        self.keys: list[int] = []
+        self._tickets: list[bytes] = []
+        self._newest: dict[int, int] = {}  # The last place of each key.
+        self._next = 0  # The place after the one that was last labelled.
+        self._in_turn = self._at_once = 1.0  # The shares of recent labels that came so.
+
+    def add(self, key: int, ticket: bytes) -> None:
+        self._newest[key] = len(self.keys)
+        self.keys.append(key)
+        self._tickets.append(ticket)
+        if len(self.keys) > 2 * KEPT:
+            self._forget(KEPT)
+
+    def extend(self, keys: list[int], tickets: list[bytes]) -> None:
+        if len(self.keys) > 2 * KEPT:
+            self._forget(len(self.keys) - KEPT)
+        self._newest.update(zip(keys, range(len(self.keys), 2**62), strict=False))
+        self.keys += keys
+        self._tickets += tickets
+
+    def ticket_for(self, key: int) -> bytes | None:
+        if (newest := self._newest.get(key)) is None:
+            return None
+        at, keys = newest, self.keys
+        if newest > self._next and len(self._newest) < len(keys):
+            at = keys.index(key, self._next)
+        self._in_turn += _PACE * ((at == self._next) - self._in_turn)
+        self._at_once += _PACE * ((newest + 1 == len(keys)) - self._at_once)
+        self._next = at + 1
+        is_prompt = self._at_once > self._in_turn and self._at_once > _NEARLY_ALWAYS
+        return self._tickets[newest if is_prompt else at]
+
+    def tickets_for(self, keys: list[int]) -> dict[int, bytes]:
+        """Return the tickets that are found, by their place in `keys`."""
+        start, stop = self._next, self._next + len(keys)
+        if self.keys[start:stop] == keys:
+            self._next = stop
+            return dict(enumerate(self._tickets[start:stop]))
+        return {at: ticket for at, key in enumerate(keys) if (ticket := self.ticket_for(key))}
+
+    def _forget(self, count: int) -> None:
+        del self.keys[:count], self._tickets[:count]
+        self._newest = dict(zip(self.keys, range(len(self.keys)), strict=True))
+        self._next = max(0, self._next - count)
+
+
+def key_of(values: Collection[Any]) -> int:
+    """Return the key of a row's values in the order of their names. It outlasts a pickle."""
+    try:
+        return crc32(struct.pack(f"{len(values)}d", *values))
+    except struct.error:
+        return key_of([value if type(value) is float else _as_number(value) for value in values])
+
+
+def keys_of(columns: Mapping[str, NDArray[Any]], rows: int) -> list[int]:
+    """Return what `key_of` would for each row."""
+    if not columns:
+        return [key_of(())] * rows
+    numbers = [
+        list(map(_as_number, values)) if values.dtype.hasobject else values
+        for values in map(columns.__getitem__, sorted(columns))
+    ]
+    table = np.array(numbers, np.float64).T.copy()
+    return list(map(crc32, table.view(f"V{8 * len(columns)}").ravel().tolist()))
+
+
+@lru_cache(maxsize=1_024)
+def _as_number(raw: Any) -> float:
+    value = interpret(raw)
+    if isinstance(value, str):
+        return crc32(value.encode(errors="replace"))
+    return math.nan if value is None else value
