@@ -2,8 +2,8 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, ExitStack, aclosing
+from contextlib import AsyncExitStack, ExitStack
+from datetime import datetime
 from pathlib import Path
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Self
@@ -16,7 +16,7 @@ from redpso.agent.errors import UserError
 from redpso.agent.inputs import ArrivalClock, Message
 from redpso.agent.monitoring import prometheus
 from redpso.agent.outputs import Prediction
-from redpso.agent.runtime.readers import Readers
+from redpso.agent.runtime.readers import Reader, Readers
 from redpso.agent.runtime.worker import Worker
 
 if TYPE_CHECKING:
@@ -27,12 +27,23 @@ log = logging.getLogger("redpso")
 
 
 def _plain(value: Any) -> object:
+    if repr(value) in ("<NA>", "NaT"):  # pandas' gaps.
+        return None
+    if isinstance(value, datetime):
+        return value.isoformat()
     if not hasattr(value, "tolist"):  # As numpy's numbers and arrays have.
         raise TypeError(f"a payload cannot hold a {type(value).__name__}")
     return value.tolist()
 
 
 _to_json = msgspec.json.Encoder(enc_hook=_plain).encode
+
+
+def _anchored(config: Config | dict[str, Any]) -> Config:
+    """The host may change its working directory later."""
+    config = config if isinstance(config, Config) else parse_config(config)
+    state_dir = Path(config.state_dir).expanduser().absolute()
+    return msgspec.structs.replace(config, state_dir=str(state_dir))
 
 
 class Agent:
@@ -43,7 +54,7 @@ class Agent:
 
     def __init__(self, config: Config | dict[str, Any], *, socket_dir: Path | None = None) -> None:
         """Without an `mqtt` table in `config`, input comes from `feed` alone."""
-        self.config = config if isinstance(config, Config) else parse_config(config)
+        self.config = _anchored(config)
         self._socket_dir = socket_dir or Path(self.config.state_dir)
         self._readers = Readers()
         self._now = ArrivalClock()
@@ -91,11 +102,9 @@ class Agent:
             await closing
             raise
 
-    async def predictions(self) -> AsyncIterator[Prediction]:
+    def predictions(self) -> Reader:
         """Yield each prediction until the agent stops. A slow reader holds back the input."""
-        async with aclosing(self._readers.read()) as predictions:
-            async for prediction in predictions:
-                yield prediction
+        return self._readers.read()
 
     async def feed(self, topic: str, payload: object) -> list[Prediction]:
         """Take a reading or a label as if the broker had sent it, and return its predictions.
@@ -116,9 +125,9 @@ class Agent:
         """Make everything so far durable, and return the checkpoint's number."""
         return int((await self._command({"command": "save"}))["seq"])
 
-    async def reload(self, config: Config) -> None:
+    async def reload(self, config: Config | dict[str, Any]) -> None:
         """Go on under `config`. If it is bad, raise `UserError` and keep the old one."""
-        runner, old = self._runner, self.config
+        runner, old, config = self._runner, self.config, _anchored(config)
         for key in ("name", "state_dir"):
             if getattr(config, key) != getattr(old, key):
                 raise UserError(f"a change of {key} needs a restart")
@@ -136,8 +145,8 @@ class Agent:
         self.config = config
 
     async def watch(self) -> None:
-        """Wait for as long as the agent is sound; raise what stopped it otherwise."""
-        await asyncio.shield(self._runner.failed)
+        """Wait until the agent stops, and raise what made it fail, if anything did."""
+        await asyncio.shield(self._runner.ended)
 
     @property
     def stalled_s(self) -> float:
@@ -148,8 +157,8 @@ class Agent:
     def _runner(self) -> "Runner":
         if self._running is None:
             raise UserError("the agent is not running; use it inside `async with`")
-        if self._running.failed.done():
-            self._running.failed.result()
+        if self._running.ended.done():
+            self._running.ended.result()
         return self._running
 
     async def _command(self, request: dict[str, Any]) -> dict[str, Any]:
@@ -166,8 +175,8 @@ class Agent:
     async def _stop(self, runner: "Runner") -> None:
         self._running = None
         await runner.stop()
-        if runner.failed.done():
-            runner.failed.result()  # No checkpoint is then written: the state may be half changed.
+        if runner.ended.done():
+            runner.ended.result()  # No checkpoint is then written: the state may be half changed.
 
     def _serve_metrics(self, config: Config) -> None:
         loop = asyncio.get_running_loop()

@@ -29,7 +29,7 @@ class Runner:
     def __init__(self, engine: Engine, worker: Worker, readers: Readers) -> None:
         self.engine = engine
         self.link: Link | None = None
-        self.failed: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self.ended: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._work, self._readers = worker, readers
         self._governor, self._causes = Governor(), Causes()
         self._load, self._cause = Load(), ""
@@ -95,16 +95,21 @@ class Runner:
 
     async def stop(self) -> None:
         try:
-            if not self.failed.done():
+            if not self.ended.done():
                 async with self._turn:
                     await _cancel(self._tasks)
                 await self.detach()
         finally:
             await _cancel(self._tasks + self._link_tasks)
+            if not self.ended.done():
+                self.ended.set_result(None)
 
     async def handle(self, batch: Sequence[Input]) -> list[Prediction]:
         async with self._turn:
-            return (await self._handle(batch)).predictions
+            results = await self._handle(batch)
+        if self._uncommitted_cells >= 2 * CELLS_PER_COMMIT_MAX:  # The disk is behind.
+            await self._commit()
+        return results.predictions
 
     async def command(self, request: dict[str, Any]) -> dict[str, Any]:
         async with self._turn:
@@ -244,8 +249,8 @@ class Runner:
         return task
 
     def _on_task_done(self, task: asyncio.Task[None]) -> None:
-        if not task.cancelled() and (error := task.exception()) and not self.failed.done():
-            self.failed.set_exception(error)
+        if not task.cancelled() and (error := task.exception()) and not self.ended.done():
+            self.ended.set_exception(error)
             self._readers.close()
 
 

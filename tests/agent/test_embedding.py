@@ -2,11 +2,13 @@
 
 import asyncio
 import logging
+import shutil
 import signal
 from itertools import chain
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from support import plant
 from support.broker import wait_until
@@ -134,3 +136,46 @@ def test_a_reload_loses_no_prediction(peer, broker, tmp_path):
 
     fed = asyncio.run(host())
     wait_until(lambda: len({each["id"] for each in peer.heard("prediction")}) == fed)
+
+
+def test_an_iterator_listens_from_the_start_and_outlives_a_timeout(tmp_path):
+    async def host():
+        async with Agent(plant.config(tmp_path)) as agent:
+            first, second = agent.predictions(), agent.predictions()
+            with pytest.raises(TimeoutError):
+                await asyncio.wait_for(anext(first), 0.01)
+            await agent.feed(DATA, [{"a": number} for number in range(2_000)])
+            watching = asyncio.create_task(agent.watch())
+            await asyncio.sleep(0)
+        await watching
+        return [len([each async for each in reader]) for reader in (first, second)]
+
+    assert asyncio.run(host()) == [2_000, 2_000]
+
+
+def test_feeding_holds_neither_unread_nor_unsaved_rows_without_bound(tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr(readers, "UNREAD_KEPT", 5_000)
+
+    async def host():
+        async with Agent(plant.config(tmp_path)) as agent:
+            reader = agent.predictions()
+            await agent.feed(DATA, [{"a": number % 7} for number in range(20_000)])
+            shutil.copytree(tmp_path, copy, ignore=shutil.ignore_patterns("*.sock"))
+        async with Agent(plant.config(copy)) as crashed:
+            return len([each async for each in reader]), (await crashed.status())["readings"]
+
+    copy = tmp_path.with_name(f"{tmp_path.name}-copy")
+    assert asyncio.run(host()) == (5_000, 20_000)
+    assert "unread predictions" in caplog.text
+
+
+def test_the_host_may_change_its_folder_and_send_pandas_values(tmp_path, monkeypatch):
+    async def host():
+        monkeypatch.chdir(tmp_path)
+        async with Agent({"state_dir": "state", "inputs": [{"topic": "t"}]}) as agent:
+            monkeypatch.chdir("/")
+            [answer] = await agent.feed("t", {"time": moment, "a": 1, "b": pd.NA})
+            return answer.time, await agent.checkpoint()
+
+    moment = pd.Timestamp("2026-05-04T10:00Z")
+    assert asyncio.run(host()) == (moment, 1)
