@@ -88,7 +88,8 @@ class Config(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
             try:
                 ZoneInfo(self.timezone)
             except (KeyError, ValueError, OSError):
-                hint = suggestion(self.timezone, available_timezones()) or "; try Europe/Berlin"
+                places = [name for name in available_timezones() if "/" in name or name == "UTC"]
+                hint = suggestion(self.timezone, places) or "; try Europe/Berlin"
                 raise ValueError(f"timezone {self.timezone!r} is unknown{hint}") from None
 
     @property

@@ -26,5 +26,5 @@ class Notice(Struct):
 
     kind: str  # The last level of its topic.
     source: str | None  # None: it concerns the whole agent.
-    body: dict[str, Any]
+    body: dict[str, Any]  # Empty: the source is gone, with all that the broker retains of it.
     retain: bool = False

@@ -11,6 +11,8 @@ from redpso.agent.errors import UserError
 
 Settings = TypeVar("Settings")
 
+_INDEX = r"\[.*?\]"
+
 
 def convert(table: dict[str, Any], kind: type[Settings]) -> Settings:
     try:
@@ -35,6 +37,8 @@ def _explain(problem: str, place: str, kind: type) -> str:
     if problem.startswith("Invalid enum value"):
         choices = ", ".join(map(repr, _type_at(place, kind).values))
         return f"{prefix}{problem.removeprefix('Invalid enum value ')} is not one of {choices}"
+    if problem == "Expected `array`, got `object`":
+        return f"{prefix}this is a list, so write [[{re.sub(_INDEX, '', place)}]] for each table"
     return prefix + problem.replace("`object`", "a table").replace(" | null", "")
 
 
@@ -43,7 +47,7 @@ def _type_at(place: str, kind: type) -> Any:
     from msgspec import inspect
 
     node: Any = inspect.type_info(kind)
-    for step in re.findall(r"\[.*?\]|\w+", place):
+    for step in re.findall(rf"{_INDEX}|\w+", place):
         if step.startswith("["):
             node = node.value_type if isinstance(node, inspect.DictType) else node.item_type
         else:

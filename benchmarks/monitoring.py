@@ -34,7 +34,7 @@ from redpso.model.evaluation.strategies import STRATEGIES
 from redpso.model.learner import BlockReport, Learner, Steps
 from redpso.model.variants import DEFAULT_VARIANT
 from redpso.sensors.files import read_table
-from redpso.sensors.packing import packed
+from redpso.sensors.packing import packed, unpacked
 from redpso.sensors.records import Reading
 from redpso.state.records import Lesson, WaitingRow
 
@@ -239,7 +239,7 @@ def speed(folder: Path) -> None:
         values = np.random.default_rng(0).normal(size=(400_000 // width, width))
         rows = as_rows(values, sources=sources)
         predictions = blank(rows)
-        lessons = [Lesson(row, "ab"[row.fields["x0"] > 0]) for row in rows]
+        lessons = [Lesson(row, "ab"[unpacked(row.fields)["x0"] > 0]) for row in rows]
         batches = [
             (rows[at : at + batch], predictions[at : at + batch], lessons[at : at + batch])
             for at in range(0, len(rows), batch)

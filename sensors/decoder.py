@@ -130,7 +130,8 @@ class Decoder:
         self._discoveries = self._count_discoveries()
 
     def warnings(self, now: float) -> list[str]:
-        return self.states.warnings(now) + self._notes.recent(now)
+        unmet = [warning for each in self._inputs for warning in each.warnings()]
+        return self.states.warnings(now) + self._notes.recent(now) + unmet
 
     def _count_discoveries(self) -> int:
         return sum(each.discoveries for each in self._inputs)

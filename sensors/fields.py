@@ -68,11 +68,18 @@ class FieldPicker:
         self._housekeeping = matcher(profile.ignore)
         self._beside = profile.ignore_beside
         self._burst = None if settings.samples is None else matcher(settings.samples)
+        taken_first = settings.id, settings.time, settings.source_field, label_field
+        named = (*settings.fields, *settings.valid)
+        self._unmet = {name: None for name in named if "*" not in name and name not in taken_first}
         self._rules: dict[str, _Rule] = {}
         self._unchanged: set[str] = set()
         self._rate_hz = settings.rate_hz
         self._message: Decoded | None = None
         self._new_names = 0  # In that message.
+
+    def unmet(self) -> list[str]:
+        """Return the names in the settings that no value has had, which are often misspelt."""
+        return list(self._unmet)[:3] if self._rules else []
 
     def pick(self, values: Item, prefix: str, decoded: Decoded, now: float) -> Fields:
         """Return the fields in `values`, which is used up."""
@@ -217,6 +224,8 @@ class FieldPicker:
         asked_for = path in settings.fields or path in settings.rename
         refused = self._refused(path) or self._refused(name) or self._label_field in (path, name)
         parents = [path[: dot.start()] for dot in re.finditer(r"\.", path)]
+        for met in (path, name, *parents):
+            self._unmet.pop(met, None)
         wanted = any(map(self._chosen, (path, name, *parents))) and not refused
         is_housekeeping = any(map(self._housekeeping, (path, *parents)))
         is_left_out = wanted and not asked_for and (is_housekeeping or is_bookkeeping(path))

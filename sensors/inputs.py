@@ -105,6 +105,12 @@ class Input:
         """A count that rises whenever the findings change."""
         return len(self._picker.measured) + self._turns.discoveries
 
+    def warnings(self) -> list[str]:
+        return [
+            f"{self._settings.topic} names {name!r}, but has had no such field since the start."
+            for name in self._picker.unmet()
+        ]
+
     def findings(self) -> Findings:
         return Findings(self._picker.measured, self._turns.findings())
 
@@ -274,8 +280,14 @@ class Input:
         decoded.readings.append(Reading(source, reading_id, time, fields, label, channel))
 
     def _time(self, stamp: object, source: str, decoded: Decoded, now: float) -> float | None:
+        if stamp is None:
+            if name := self._settings.time:
+                self._notes.add(
+                    "time", f"{source!r} is timed by arrival: it sent no {name!r}.", now
+                )
+            return None
         try:
-            return None if stamp is None else self._clock.read(stamp, source, now)
+            return self._clock.read(stamp, source, now)
         except ValueError as error:
             decoded.bad_clocks += 1
             advice = f"{source!r} is timed by arrival: {error}. Check its clock or time_format."

@@ -32,6 +32,7 @@ for command in (demo, init, inspect, operate.run, operate.status, report, operat
 app.command()(replay)
 app.command("eval")(evaluate)
 app.command()(operate.mode)
+app.command()(operate.forget)
 app.add_typer(checkpoint.app, name="checkpoint")
 app.add_typer(operate.learning, name="learning")
 app.add_typer(operate.novelty, name="novelty")

@@ -1,5 +1,6 @@
 """`redpso checkpoint`. Each command works on a running agent or a stopped one."""
 
+import os
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -10,6 +11,7 @@ import typer
 from redpso.agent.cli.options import AsJson, ConfigPath
 from redpso.agent.cli.output import call, show
 from redpso.agent.errors import UserError
+from redpso.state.errors import StateError
 
 if TYPE_CHECKING:
     from redpso.state.checkpoint_file import Summary
@@ -70,6 +72,11 @@ def export(
 
     if file.is_dir():
         raise UserError(f"{file} is a folder; name a file")
+    try:
+        if os.path.isfile(file) and file.stat().st_size:  # noqa: PTH113 - it never raises
+            _read_model(file)
+    except (UserError, StateError):
+        raise UserError(f"{file} exists, and is no export; name another file") from None
     data = call(config, "export")["data"]
     try:
         write_atomically(file.absolute(), data)
@@ -85,6 +92,10 @@ def import_model(
     as_json: AsJson = False,
 ) -> None:
     """Replace the model with one from a file, which is checked first."""
+    _show_replaced(call(config, "import", data=_read_model(file), name=file.name), as_json)
+
+
+def _read_model(file: Path) -> bytes:
     from redpso.agent.control.client import REQUEST_BYTES_MAX
     from redpso.state.checkpoint_file import unpack_summary
 
@@ -97,7 +108,7 @@ def import_model(
     if len(data) > limit:
         raise UserError(f"{file} is over {limit >> 20} MB, which no model is")
     unpack_summary(data, file)
-    _show_replaced(call(config, "import", data=data, name=file.name), as_json)
+    return data
 
 
 def _checkpoints(config: Path | None) -> "Checkpoints":

@@ -106,7 +106,7 @@ def evaluate(
         stream, notes = stream_of(Path(file).name, table, rows), table.notes
         del table
     elif label or source_column or ignore or keep:
-        raise UserError(f"there is no file {file}")
+        raise UserError(f"there is no file {file}, and only a file has columns to choose")
     else:
         stream = _named(file, rows, seed)
     if not (stream.labels[delay:] >= 0).any():

@@ -113,6 +113,16 @@ def mode(
     show(call(config, "mode", choice=choice), f"The mode is {choice}.", as_json)
 
 
+def forget(
+    source: Annotated[str, typer.Argument(help="The machine.")],
+    config: ConfigPath = None,
+    as_json: AsJson = False,
+) -> None:
+    """Stop watching a source that was retired or renamed. What it taught stays."""
+    text = f"{source} has no alarm any more. If it sends again, it is a new source."
+    show(call(config, "forget", source=source), text, as_json)
+
+
 @learning.command()
 def pause(config: ConfigPath = None, as_json: AsJson = False) -> None:
     """Stop learning. Labels are kept on disk until it is resumed."""

@@ -58,14 +58,19 @@ def train(
     with files.progress_bars() as bars:
         bar = bars.add_task(files.LOADING, total=len(table))
         with session(config) as agent:
-            for readings in history.slices():
-                answer = agent.call("train", readings=readings)
+            for number, readings in enumerate(history.slices()):
+                answer = agent.call("train", readings=readings, is_first=not number)
                 rows, learned = rows + answer["rows"], learned + answer["learned"]
                 bars.update(bar, advance=len(readings), description="Learning")
     if not learned:
         raise UserError(
             f"nothing was learned from {len(table):,} readings: check that the file has the "
             f"fields that window.gate and window.trigger name; it has {history.fields[:20]}"
+        )
+    if rows > learned:
+        later = f", or else {default!r} in time" if (default := config.labels.default_class) else ""
+        files.tell(
+            f"{rows - learned:,} rows were not learned; those without a label wait for one{later}."
         )
     totals = {name: answer[name] for name in ("labels_learned", "blocks", "accuracy")}
     result = {"readings": len(table), "rows": rows, "learned": learned}

@@ -17,6 +17,7 @@ from redpso.agent.core.status import engine_status
 from redpso.agent.errors import UserError
 from redpso.model.learner import Learner
 from redpso.sensors.records import Reading
+from redpso.sensors.topics import DEFAULT_SOURCE
 from redpso.sensors.values import canonical
 from redpso.state import checkpoint_file
 from redpso.state.errors import StateError
@@ -123,6 +124,15 @@ class Novelty(Command):
         return {"reset": source}
 
 
+class Forget(Command):
+    source: str
+
+    def run(self, engine: Engine) -> dict[str, Any]:
+        source = _known_source(engine, self.source)
+        engine.router.feed(events.Forgotten(time.time(), source))
+        return {"forgotten": source}
+
+
 class Label(Command):
     source: str
     start: float
@@ -143,11 +153,14 @@ class Label(Command):
 
 class Train(Command):
     readings: list[Reading]
+    is_first: bool = False  # Of a file's slices.
 
     def run(self, engine: Engine) -> dict[str, Any]:
         if engine.recorder.ledger.paused:
             raise UserError("learning is paused; run `redpso learning resume` first")
         before, first_seq = engine.store.totals.copy(), engine.pipeline.next_seq
+        if self.is_first:
+            engine.router.feed(events.HistoryBegan(time.time()))
         engine.router.read(self.readings, time.time(), history=True)
         engine.absorb_history()
         since, status = engine.store.totals - before, Status().run(engine)
@@ -160,7 +173,18 @@ class Train(Command):
 
 
 AnyCommand = (
-    Status | Report | Save | Export | Restore | Import | Learning | Mode | Novelty | Label | Train
+    Status
+    | Report
+    | Save
+    | Export
+    | Restore
+    | Import
+    | Learning
+    | Mode
+    | Novelty
+    | Forget
+    | Label
+    | Train
 )
 
 
@@ -217,6 +241,7 @@ def _known_source(engine: Engine, name: str) -> str:
     source = name
     with suppress(ValueError):  # No source has such a name.
         source = engine.pipeline.window.source_meant_by(canonical(name))
-    if not engine.pipeline.monitor.knows(source):
-        raise UserError(f"the agent has seen no source named {source!r}; see `redpso status`")
+    if not (engine.pipeline.monitor.knows(source) or engine.store.matcher.waiting.newest(source)):
+        advice = "name one with --source" if source == DEFAULT_SOURCE else "see `redpso status`"
+        raise UserError(f"the agent has seen no source named {source!r}; {advice}")
     return source

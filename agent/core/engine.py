@@ -108,6 +108,8 @@ class Engine:
         """Let time pass. Unless input is `flowing`, silence says nothing about the sensors."""
         self.intake.complaints.sum_up(now)
         due = self.pipeline.monitor.due(now)
+        if flowing:
+            self.recorder.ledger.listened_at = now
         if flowing and (due or self.pipeline.window.needs_ticks):
             was_dirty = self.recorder.dirty
             self.router.feed(events.Ticked(now))
@@ -136,7 +138,7 @@ class Engine:
         outgoing = []
         if self._publishes:
             outgoing = self._wording.predictions(outcome.predictions, first, arrays)
-            outgoing += map(self._wording.notice, notices)
+            outgoing += self._wording.notices(notices)
             self.store.outbox.add(outgoing)
         alarmed = any(notice.retain for notice in outcome.notices)
         return Results(outcome.predictions, outgoing, outcome.learned, outcome.cells, alarmed)

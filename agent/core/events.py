@@ -39,7 +39,7 @@ class Ticked(Timed, tag=3):
 
 
 class Connected(Timed, tag=4):
-    pass
+    listened_at: float = 0.0  # When input last flowed.
 
 
 class Configured(Timed, tag=5):
@@ -73,6 +73,14 @@ class Repeated(Timed, tag=10):
     sources: list[str]
 
 
+class Forgotten(Timed, tag=11):
+    source: str
+
+
+class HistoryBegan(Timed, tag=12):
+    """The rows of another file follow."""
+
+
 Event = (
     Arrived
     | Taught
@@ -84,4 +92,6 @@ Event = (
     | NoveltyReset
     | Marked
     | Repeated
+    | Forgotten
+    | HistoryBegan
 )

@@ -66,7 +66,8 @@ class Intake:
         self.decoder.states.connected_at = session.arrived
         self._heard_filters = ledger.filters if session.resumed else []
         ledger.filters = list(self.decoder.filters)
-        self._router.feed(events.Connected(session.arrived))
+        self._router.feed(events.Connected(session.arrived, ledger.listened_at))
+        ledger.listened_at = session.arrived
 
     def receive(self, message: Message) -> None:
         if not message.dup:

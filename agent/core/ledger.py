@@ -17,6 +17,7 @@ class Ledger(Struct, kw_only=True, omit_defaults=True):
     totals: dict[str, int] = {}
     clock: float = 0  # Seconds that never step, by which rows age.
     wall_time: float | None = None
+    listened_at: float = 0.0  # When input last flowed, on the wall clock.
     paused: bool = False
     range_at_pause: int = 0  # The newest that was remembered then.
     pinned: tuple[ModeChoice, ModeChoice] | None = None  # The config's mode, and its override.
@@ -32,9 +33,10 @@ class Record(Struct, Generic[Entry], array_like=True):
 
 
 record_decoder = msgpack.Decoder(Record[Event])
+_in_order = msgpack.Encoder(order="sorted").encode
 
 
 def content_of(reading: Reading) -> int:
     """Return what tells a duplicate from a new reading with the same id, within this process."""
-    fields = reading.fields if type(reading.fields) is tuple else msgpack.encode(reading.fields)
+    fields = reading.fields if type(reading.fields) is tuple else _in_order(reading.fields)
     return hash((reading.time, fields, reading.label))

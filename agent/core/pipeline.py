@@ -69,7 +69,7 @@ class Pipeline:
                     made = self._push_history(reading, event.now)
                 else:
                     made = self.window.push(reading, event.now)
-                    if not made or self.window.needs_ticks:
+                    if (not made or self.window.needs_ticks) and not reading.retained:
                         self.monitor.hear(reading.source, event.now)
                 name = self._name(reading) if reading.id is None else reading.id
                 for row in made:
@@ -192,8 +192,13 @@ class Pipeline:
                 return self.monitor.tick(event.now)
             case events.NoveltyReset():
                 return self.monitor.reset_novelty(event.source, event.now)
+            case events.Forgotten():
+                self.window.forget(event.source)
+                return self.monitor.forget(event.source, event.now)
+            case events.HistoryBegan():
+                self._history_window = _window(self.settings)
             case events.Connected():
-                self.monitor.started(event.now)
+                self.monitor.started(event.now, event.listened_at)
             case events.Configured():
                 self._configure(event.settings)
             case events.ModeSet():

@@ -36,14 +36,22 @@ class Wording:
             done = stop
         return messages
 
-    def notice(self, notice: Notice) -> Outgoing:
-        if notice.source is None:
-            topic = agent_topic(self._config.name, notice.kind)
-        else:
-            topic = source_topic(self._config.name, notice.source, notice.kind)
-        return Outgoing(topic, json.encode(notice.body), notice.retain)
+    def notices(self, notices: list[Notice]) -> list[Outgoing]:
+        config, messages = self._config, list[Outgoing]()
+        for notice in notices:
+            if (source := notice.source) is None:
+                topic = agent_topic(config.name, notice.kind)
+            else:
+                topic = self._topic(source, messages, notice.kind)
+            body = json.encode(notice.body) if notice.body else b""
+            messages.append(Outgoing(topic, body, notice.retain))
+            if source is not None and not body:
+                self._announced.discard(source)
+                entities = discovery(config.monitor, config.name, source)
+                messages += [Outgoing(entity, b"", retain=True) for entity, _ in entities]
+        return messages
 
-    def _topic(self, source: str, messages: list[Outgoing]) -> str:
+    def _topic(self, source: str, messages: list[Outgoing], kind: str = "prediction") -> str:
         """Return the source's topic, and announce it in `messages` if it is new."""
         config = self._config
         if source not in self._announced:
@@ -52,4 +60,4 @@ class Wording:
             self._announced.add(source)
             entities = discovery(config.monitor, config.name, source)
             messages += [Outgoing(topic, payload, retain=True) for topic, payload in entities]
-        return source_topic(config.name, source, "prediction")
+        return source_topic(config.name, source, kind)

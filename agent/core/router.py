@@ -47,7 +47,8 @@ class Router:
         self._totals["readings"] += len(fresh)
         if len(fresh) < len(readings):
             self._totals["duplicates"] += len(readings) - len(fresh)
-            self.feed(events.Repeated(now, sorted({reading.source for reading in readings})))
+            live = {reading.source for reading in readings if not reading.retained}
+            self.feed(events.Repeated(now, sorted(live)))
         if are_labelled:
             for reading in fresh:  # Each is learned before the next is predicted.
                 self.feed(events.Arrived(now, [reading], history))
@@ -89,8 +90,7 @@ class Router:
         self._recorder.events.append(event)
         self._recorder.dirty = True
         if rows and (lessons := self._matcher.hold(rows)):
-            if not (isinstance(event, events.Arrived) and event.history):
-                self._store.upkeep.note_faults(lessons)
+            self._store.upkeep.note_faults(lessons)
             self._teach(lessons, event.now)
 
     def catch_up(self, now: float) -> bool:

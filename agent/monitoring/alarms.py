@@ -10,6 +10,7 @@ from redpso.agent.monitoring.records import SOURCES_MAX, Count, Seconds, iso
 from redpso.agent.monitoring.settings import AlarmSettings
 from redpso.agent.monitoring.silence import BEAT_MIN_S, Rhythm
 from redpso.agent.outputs import Notice, Prediction
+from redpso.sensors.packing import unpacked
 from redpso.sensors.values import class_key
 from redpso.state.records import WaitingRow
 
@@ -45,6 +46,7 @@ class Watch(Struct, gc=False):
     by_class: Latch = field(default_factory=Latch)
     by_novelty: Latch = field(default_factory=Latch)
     label: str | None = None
+    overtaken_rows: Count = 0  # In which another alarming class has clearly led.
     fields: list[str] = []
     # As last published:
     on: bool = False
@@ -106,7 +108,7 @@ class Alarms:
                 watch.lag_s = 0.0
                 if not (-BEAT_MIN_S < now - watch.rhythm.beat < BEAT_MIN_S or self._timer):
                     watch.rhythm.add_beat(now)
-                if not self._weigh_row(watch, row.time, predictions[at]):
+                if not self._weigh_row(watch, row, predictions[at]):
                     continue
             watch.silent = watch.silent and self._timer
             changes += self._publish(row.source, watch, now)
@@ -123,7 +125,7 @@ class Alarms:
             return None
         return self.watches.setdefault(source, Watch())
 
-    def _weigh_row(self, watch: Watch, time: float, prediction: Prediction) -> bool:
+    def _weigh_row(self, watch: Watch, row: WaitingRow, prediction: Prediction) -> bool:
         """Let a live row speak for or against each cause. Return whether anything may change."""
         settings, by_class, by_novelty = self._settings, watch.by_class, watch.by_novelty
         chance, chances = 0.0, prediction.probabilities
@@ -133,15 +135,16 @@ class Alarms:
         novelty = prediction.novelty if settings.novelty else 0.0
         if by_class.on:
             class_turns = chance <= settings.off_probability
+            is_renamed = self._follow_class(watch, chances)
         else:
-            class_turns = chance >= settings.on_probability
+            class_turns, is_renamed = chance >= settings.on_probability, False
         if by_novelty.on:
             novelty_turns = novelty <= settings.off_novelty
         else:
             novelty_turns = novelty >= settings.on_novelty and watch.settling_rows <= 1
         unsettled = by_class.rows or by_novelty.rows or watch.settling_rows or watch.silent
         is_known = watch.live and not (self._announce and watch.since is None)
-        if is_known and not (class_turns or novelty_turns or unsettled):
+        if is_known and not (class_turns or novelty_turns or unsettled or is_renamed):
             return False
         watch.live, watch.settling_rows = True, max(0, watch.settling_rows - 1)
         if class_turns and not by_class.on:
@@ -149,8 +152,29 @@ class Alarms:
         if novelty_turns and not by_novelty.on:
             watch.fields = prediction.novel_fields or []
         if prediction.label is not None:
-            self._weigh(by_class, class_turns, time)
-        self._weigh(by_novelty, novelty_turns, time)
+            self._weigh(by_class, class_turns, row.time)
+        is_under_way = by_novelty.on or by_novelty.rows
+        if not (is_under_way and novelty < settings.on_novelty and self._misses(watch, row)):
+            self._weigh(by_novelty, novelty_turns, row.time)
+        return True
+
+    def _misses(self, watch: Watch, row: WaitingRow) -> bool:
+        """A row without the field that is farthest out says nothing about it."""
+        if not (self._settings.novelty and watch.fields):
+            return False
+        return unpacked(row.fields).get(watch.fields[0]) is None
+
+    def _follow_class(self, watch: Watch, chances: dict[str, float]) -> bool:
+        """Let a class alarm that is on name the class that has taken over; say whether it did."""
+        on = self._settings.on_probability
+        rivals = [name for name in self._alarming(*chances) if chances[name] >= on]
+        is_overtaken = rivals and watch.label not in rivals
+        watch.overtaken_rows = watch.overtaken_rows + 1 if is_overtaken else 0
+        if watch.overtaken_rows < self._settings.off_delay_rows:
+            return False
+        watch.label, watch.overtaken_rows = rivals[0], 0
+        if watch.cause == "class":
+            watch.cause = None  # So that it is published again.
         return True
 
     def _find_alarming(self, *classes: str) -> list[str]:
@@ -227,9 +251,15 @@ class Alarms:
             changes += self._publish(source, watch, now)
         return changes
 
-    def started(self, now: float) -> None:
+    def started(self, now: float, listened_at: float) -> None:
         for watch in self.watches.values():
-            _wait_anew(watch, now)
+            _wait_anew(watch, now, listened_at)
+
+    def forget(self, source: str, now: float) -> list[Notice]:
+        """Turn the source's alarm off, and then take it from the broker."""
+        if self.watches.pop(source, None) is None:
+            return []
+        return [_notice(source, Watch(since=now)), Notice("alarm", source, {}, retain=True)]
 
     def reset_novelty(self, only: str | None, now: float) -> list[Change]:
         changes = []
@@ -248,9 +278,14 @@ def _flip(latch: Latch) -> None:
     latch.on, latch.rows, latch.lasted_s = not latch.on, 0, 0.0
 
 
-def _wait_anew(watch: Watch, now: float) -> None:
-    watch.heard = watch.rhythm.beat = now
-    watch.heard_without_row = 0.0 if watch.silent else now
+def _wait_anew(watch: Watch, now: float, listened_at: float = 0.0) -> None:
+    """Go on from `now`, with the silence that had been counted when we last listened."""
+
+    def moved(time: float) -> float:
+        return now - max(0.0, listened_at - time)
+
+    watch.heard, watch.rhythm.beat = moved(watch.heard), moved(watch.rhythm.beat)
+    watch.heard_without_row = 0.0 if watch.silent else moved(watch.heard_without_row)
 
 
 def _notice(source: str, watch: Watch) -> Notice:

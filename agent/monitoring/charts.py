@@ -1,7 +1,7 @@
 """The report's charts, as SVG. They hold no text of the user's, so they are safe to inline."""
 
 import io
-from datetime import UTC, datetime, tzinfo
+from datetime import UTC, datetime, timedelta, tzinfo
 from typing import Any
 
 import matplotlib
@@ -44,6 +44,8 @@ def timeline(accuracy: Points, events: Points, zone: tzinfo) -> str:
             lanes.plot(times, [height] * len(times), "|", color=colour, markersize=9, mew=2)
     lanes.set_yticks(range(len(LANES)), list(LANES))
     lanes.set_ylim(len(LANES) - 0.4, -0.6)
+    if len(moments := {*_times(accuracy), *_times(events)}) == 1:  # It would be given four years.
+        lanes.plot([min(moments) + timedelta(hours=side) for side in (-1, 1)], [0, 0], " ")
     locator = AutoDateLocator(zone, minticks=3, maxticks=9)  # type: ignore[no-untyped-call]
     dates = ConciseDateFormatter(locator, zone)  # type: ignore[no-untyped-call]
     lanes.xaxis.set(major_locator=locator, major_formatter=dates)

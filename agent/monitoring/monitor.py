@@ -148,9 +148,16 @@ class Monitor:
                 self._history.add_event("alarms", event)
         return [notice for _, notice in changes]
 
-    def started(self, now: float) -> None:
-        """The agent was not listening until now, which is not the sensors' silence."""
-        self._alarms.started(now)
+    def started(self, now: float, listened_at: float = 0.0) -> None:
+        """The agent was not listening between these times, which is not the sensors' silence."""
+        self._alarms.started(now, listened_at)
+
+    def forget(self, source: str, now: float) -> list[Notice]:
+        self._settle()
+        self._scoreboard.streaks.pop(source, None)
+        self._novelty.reset(source)
+        self._history.add_event("marks", Event(now, "forgotten", source, "was forgotten"))
+        return self._alarms.forget(source, now)
 
     def mark(self, kind: str, text: str, now: float) -> None:
         self._history.add_event("marks", Event(now, kind, None, text))

@@ -72,6 +72,7 @@ NAMING_DISTANCE = 1.4
 NAMING_SCORE = 0.5
 STEPS_WEIGHT = 0.7  # Steps have heavier tails than values.
 CALM_ROWS = 30
+FLAG_ROWS = 500
 STEP_MAX_S = 3_600.0  # An outage or a clock that jumps is not time observed.
 MEMORY_S = 90 * 86_400.0
 MEMORY_ROWS_MIN = 2_000
@@ -139,8 +140,10 @@ def _follow(
     if series.rows <= 3:
         series.level = series.low = series.high = median
         # Until a constant moves, guess that its first step will be no news if it is this small.
-        series.resolution = max(1.0, 0.1 * abs(median))
+        series.resolution = max(1.0, 0.03 * abs(median))
         return 0.0, 0.0
+    if series.rows == FLAG_ROWS and series.noise == 0 and series.level in (0, 1):
+        series.resolution = 0.2  # A flag that has never flipped is news when it does.
     if 0 < step < series.resolution:
         series.resolution = step
     middle, half_width = (series.low + series.high) / 2, _half_width(series)

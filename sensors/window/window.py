@@ -123,6 +123,10 @@ class Window:
             for row in self._timer_rows(name, source, self._timer.tick(source, now), now)
         ]
 
+    def forget(self, source: str) -> None:
+        for kept in (self._sources, self._features.series, self._first_channels):
+            kept.pop(source, None)
+
     def adopt_verdicts(self, other: "Window") -> None:
         """Take over what `other` has found fields to be, where this window has not found out."""
         self._screen.adopt(other._screen)
@@ -187,9 +191,7 @@ class Window:
         if len(self._sources) >= limit and self._state.dropped % _SWEEP_EVERY == 0:
             for name, source in list(self._sources.items()):
                 if source.readings < _ESTABLISHED_READINGS and now - source.arrived > _PASSER_BY_S:
-                    del self._sources[name]
-                    self._features.series.pop(name, None)
-                    self._first_channels.pop(name, None)
+                    self.forget(name)
         if len(self._sources) >= limit:
             self._state.dropped += 1
             return None

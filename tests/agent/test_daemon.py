@@ -208,7 +208,10 @@ def test_admin_commands_on_a_running_and_a_stopped_agent(peer, daemon, tmp_path)
     send_all(peer, plant.traffic(100, delay=0))
     daemon.wait_for(lambda status: status["labels_learned"] == 100)
     seq = daemon.command("checkpoint", "save")["seq"]
-    daemon.command("checkpoint", "export", tmp_path / "model")
+    for _ in range(2):
+        daemon.command("checkpoint", "export", tmp_path / "model")
+    slip = redpso("checkpoint", "export", daemon.config, cwd=daemon.config.parent)
+    assert (slip.returncode, "is no export" in slip.stderr) == (2, True)
     daemon.command("learning", "pause")
     send_all(peer, plant.traffic(50, delay=0, seed=1))
     status = daemon.wait_for(lambda status: status["learning"]["put_off"] == 50)

@@ -355,3 +355,50 @@ def test_a_discarded_range_labels_no_later_row(engine):
     execute(engine, {"command": "learning", "paused": False, "discard": True})
     send(engine, DATA, [reading for reading, _ in plant.rows(50)])
     assert engine.pipeline.learner.classes == ["right"]
+
+
+def test_faults_in_history_keep_the_default_class_away_and_its_rows_can_be_labelled(
+    tmp_path, pass_time
+):
+    settings = plant.config(tmp_path, labels={"default_class": "ok"})
+    with open_engine(settings, publishes=False) as engine:
+        days = [(0, None), (5, None), (5.5, "bearing")]
+        history = [["p1", None, plant.START + DAY_S * day, {"a": day}, name] for day, name in days]
+        execute(engine, {"command": "train", "readings": history})
+        pass_time(22 * DAY_S)
+        settle(engine)
+        assert counted(engine, "labels_by_default") == [1]
+        span = {"start": plant.START, "end": plant.START + 9 * DAY_S}
+        reply = execute(engine, {"command": "label", "source": "p1", "label": "ok", **span})
+        assert reply.body()["rows"] == 1
+
+
+def test_each_file_of_history_starts_with_an_empty_window(tmp_path):
+    settings = plant.config(tmp_path, window={"features": [{"lags": [1]}]})
+    with open_engine(settings, publishes=False) as engine:
+        for number in range(2):
+            history = [["p1", None, plant.START + number, {"a": 5.0}, None]]
+            execute(engine, {"command": "train", "readings": history, "is_first": True})
+        engine.commit("to disk")
+        assert stored(engine)[0].fields == stored(engine)[1].fields
+
+
+def test_the_order_of_keys_makes_no_new_reading(engine):
+    for reading in ({"id": 1, "a": 1, "gear": "low"}, {"gear": "low", "id": 1, "a": 1}):
+        send(engine, DATA, reading)
+    assert counted(engine, "readings", "duplicates") == [1, 1]
+
+
+def test_misspelt_names_of_an_input_are_pointed_out(tmp_path):
+    named = {"time": "Timestamp", "fields": ["RMS", "amps"], "valid": {"Amps": [0, 9]}}
+    with open_engine(
+        plant.config(tmp_path, inputs=[{"topic": "d", **named}]), publishes=False
+    ) as engine:
+        send(engine, "d", {"timestamp": plant.START, "rms": 1, "amps": 2})
+        warnings = " ".join(engine_status(engine, plant.START + 1e6)["warnings"])
+        assert [name in warnings for name in ("'Timestamp'", "'RMS'", "'Amps'", "'amps'")] == [
+            1,
+            1,
+            1,
+            0,
+        ]

@@ -201,3 +201,18 @@ def test_after_the_clock_jumps_silence_is_counted_afresh(jump_s):
 def test_thresholds_without_hysteresis_are_refused():
     with pytest.raises(ValueError, match=r"off_probability is 0\.7"):
         watching_faults(off_probability=0.7)
+
+
+@pytest.mark.parametrize("others", [{"temp": 20.0}, {"vib": None}])
+def test_rows_without_the_faulty_field_neither_hold_back_nor_clear_its_alarm(others):
+    values = np.random.default_rng(0).normal(size=900) + 20 * (np.arange(900) >= 700)
+    fields = [row for value in values.tolist() for row in ({"vib": value}, others)]
+    notices = observe(monitor_with(), rows_of(fields + [others] * 100))
+    assert changes(notices) == [("on", "novelty")]
+
+
+def test_a_class_alarm_names_the_class_that_has_taken_over():
+    monitor = monitor_with(alarms={"classes": ["fault", "ok"]})
+    notices = predict(monitor, [0.9] * 5 + [0.1, 0.9] * 20 + [0.1] * 50)
+    assert [notice.body["class"] for notice in notices] == ["fault", "ok"]
+    assert notices[0].body["since"] == notices[1].body["since"]

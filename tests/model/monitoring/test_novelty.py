@@ -92,7 +92,9 @@ def test_a_constant_may_move_by_a_small_step_but_not_by_a_large_one():
     def last_score(before, after):
         return scores_of(make(), [{"x": before}] * 1_000 + [{"x": after}] * 100)[-1]
 
-    assert last_score(0.0, 1.0) < ALARMING
+    assert last_score(5.0, 6.0) < ALARMING
+    assert last_score(0.0, 1.0) > ALARMING  # A flag.
+    assert last_score(230.0, 200.0) > ALARMING
     assert last_score(20.0, 20.5) < ALARMING
     assert last_score(20.0, 80.0) > ALARMING
 
