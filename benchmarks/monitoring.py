@@ -57,9 +57,10 @@ REAL_STREAMS = (
 def as_rows(values: np.ndarray, step_s: float = 1, sources: int = 1) -> list[WaitingRow]:
     names = [f"x{column}" for column in range(values.shape[1])]
     times = (START.timestamp() + step_s * np.arange(len(values))).tolist()
+    rows = (packed(dict(zip(names, row, strict=True))) for row in values.astype(float).tolist())
     return [
-        WaitingRow(seq, f"s{seq % sources}", "", now, now, dict(zip(names, row, strict=True)))
-        for seq, (now, row) in enumerate(zip(times, values.astype(float).tolist(), strict=True))
+        WaitingRow(seq, f"s{seq % sources}", "", now, now, fields)
+        for seq, (now, fields) in enumerate(zip(times, rows, strict=True))
     ]
 
 

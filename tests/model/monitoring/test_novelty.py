@@ -90,7 +90,7 @@ def test_a_lone_outlier_still_scores_high():
 
 def test_a_constant_may_move_by_a_small_step_but_not_by_a_large_one():
     def last_score(before, after):
-        return scores_of(make(), [{"x": before}] * 1_000 + [{"x": after}] * 100)[-1]
+        return scores_of(make(), [{"x": before}] * 6_000 + [{"x": after}] * 100)[-1]
 
     assert last_score(5.0, 6.0) < ALARMING
     assert last_score(0.0, 1.0) > ALARMING  # A flag.
