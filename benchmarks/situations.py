@@ -43,13 +43,17 @@ RULES = {
     "normal: a + b > 0 xor c + d > 0": lambda a, b, c, d: (a + b > 0) ^ (c + d > 0),
     "normal: abc + d > 0": lambda a, b, c, d: a * b * c + d > 0,
     "sin 2π(a + b) > c - d": lambda a, b, c, d: np.sin(2 * np.pi * (a + b)) > c - d,
+    "a ring in a - b and c - d": lambda a, b, c, d: abs(np.hypot(a - b, c - d) - 0.5) < 0.2,
     "abcd > 0.15, which is rare": lambda a, b, c, d: a * b * c * d > 0.15,
     "parity of four halves": lambda a, b, c, d: (a > 0.5) ^ (b > 0.5) ^ (c > 0.5) ^ (d > 0.5),
     "parity of four uneven cuts": lambda a, b, c, d: (a > 0.3) ^ (b > 0.6) ^ (c > 0.5) ^ (d > 0.8),
 }
 HELD_OUT_RULES = {  # No default was chosen on these.
     "a band: 1.6 < a + b + c + d < 2.4": lambda a, b, c, d: abs(a + b + c + d - 2) < 0.4,
-    "a ring in a - b and c - d": lambda a, b, c, d: abs(np.hypot(a - b, c - d) - 0.5) < 0.2,
+    "a / (b + 0.5) > √(cd)": lambda a, b, c, d: a / (b + 0.5) > np.sqrt(c * d),
+    "either of two discs": lambda a, b, c, d: (
+        (np.hypot(a - 0.3, b - 0.6) < 0.3) | (np.hypot(c - 0.7, d - 0.5) < 0.3)
+    ),
     "a + b > 1 + sin π(c + d) / 2": lambda a, b, c, d: a + b > 1 + np.sin(np.pi * (c + d)) / 2,
     "inside a box": lambda *features: np.all([abs(x - 0.5) < 0.42 for x in features], axis=0),
     "three of four cuts": lambda a, b, c, d: sum((a > 0.3, b > 0.4, c > 0.5, d > 0.4)) >= 3,

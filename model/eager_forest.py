@@ -13,7 +13,7 @@ from redpso.model.memory import Memory, thinned
 from redpso.model.saplings import CANDIDATES_MAX, ROWS_PER_SPLIT, grow_sapling, new_bench
 from redpso.model.scout import PAIRED_COLUMNS_MAX, gains_alone, gains_in_pairs
 from redpso.model.steps import BlockReport
-from redpso.model.survey import Findings, survey
+from redpso.model.survey import SHIFTED_MAX, Findings, survey
 from redpso.model.trees import Rules, Trees
 from redpso.model.variants import BLOCK_ROWS, LAYERS, Recipe
 from redpso.model.workers import Workers
@@ -32,7 +32,7 @@ RELEVANCE_PACE = 0.3
 MANY_COLUMNS = 16
 SURVEY_ROWS_MIN = 150
 TELLING_SHARE = 0.2  # Of the most relevant column's.
-ENTANGLED_GAIN = 10.0  # In nats: the least that a column is credited with if a set needs it.
+FOUND_GAIN = 10.0  # In nats: what a column that the survey found is credited with.
 NO_FINDINGS = Findings(np.zeros(0, np.int64), np.zeros(0, np.int64))
 
 
@@ -136,6 +136,8 @@ class EagerForest(Forest):
             return
         self._scout(rng)
         appeal = np.bincount(self.owners, _with_immigrants(self._relevance))
+        if self.memory.in_runs:  # Gains are then less sure, and variety is worth more.
+            appeal **= 0.25
         for particles in self.layers if self._moves else []:
             for particle in particles:
                 odds = appeal.astype(np.float64)
@@ -154,8 +156,10 @@ class EagerForest(Forest):
                 gains = np.maximum(gains, gains_in_pairs(memory.kept, rows, columns, rng))
             if len(rows) >= SURVEY_ROWS_MIN and _are_few(gains > 0):
                 self._findings = survey(memory, columns, sets="parities" not in self.recipe.without)
-                found = self._findings.entangled
-                gains[found] = np.maximum(gains[found], ENTANGLED_GAIN)
+                # If nothing stands out in the latest rows, a chance gain must not get all the say.
+                weak = gains.max() < FOUND_GAIN and len(self._findings.shifted) <= SHIFTED_MAX
+                found = np.concatenate(self._findings) if weak else self._findings.entangled
+                gains[found] = np.maximum(gains[found], FOUND_GAIN)
         self._note_gains(gains[: len(self.owners)] ** 2)
 
     def _note_gains(self, gains: Doubles) -> None:
