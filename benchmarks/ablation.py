@@ -29,7 +29,7 @@ REAL = (
 OTHERS = ("kddcup99", "sea", "hyperplane", "random_tree", "led_drift")
 MECHANISMS = (
     *("swarm", "moves", "pairs", "parities", "gates", "polynomial", "hard_rows"),
-    *("change_detection", "archive", "advocate", "counter_filter"),
+    *("change_detection", "small_rises", "archive", "advocate", "counter_filter"),
 )
 PARTS = ("nothing", *MEMBERS, "no_change", *MECHANISMS)
 DELAYS = (0, 1_000)

@@ -147,7 +147,7 @@ class Hybrid(Ensemble):
             plain.nodes[0],
             plain.counts[0],
             memory.in_runs,
-            not self.nets.gates.all(),
+            not (self.nets.gates.all() or "small_rises" in self.recipe.without),
             forest.reduced,
         )
         return partial(mix, self.mixer, outlook, self.history, batch)
