@@ -59,6 +59,7 @@ class Agent:
         self._readers = Readers()
         self._now = ArrivalClock()
         self._running: Runner | None = None
+        self._changing = asyncio.Lock()
         self._exits = AsyncExitStack()
         self._metrics = ExitStack()
 
@@ -127,7 +128,15 @@ class Agent:
 
     async def reload(self, config: Config | dict[str, Any]) -> None:
         """Go on under `config`. If it is bad, raise `UserError` and keep the old one."""
-        runner, old, config = self._runner, self.config, _anchored(config)
+
+        async def whole() -> None:
+            async with self._changing:
+                await self._change_to(_anchored(config))
+
+        await asyncio.shield(whole())  # Half a reload would leave the agent deaf.
+
+    async def _change_to(self, config: Config) -> None:
+        runner, old = self._runner, self.config
         for key in ("name", "state_dir"):
             if getattr(config, key) != getattr(old, key):
                 raise UserError(f"a change of {key} needs a restart")
@@ -173,7 +182,8 @@ class Agent:
         return engine
 
     async def _stop(self, runner: "Runner") -> None:
-        self._running = None
+        async with self._changing:
+            self._running = None
         await runner.stop()
         if runner.ended.done():
             runner.ended.result()  # No checkpoint is then written: the state may be half changed.

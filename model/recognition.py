@@ -3,6 +3,7 @@
 import math
 import struct
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 from zlib import crc32
@@ -13,6 +14,8 @@ from numpy.typing import NDArray
 from redpso.model.schema import interpret
 
 KEPT = 25_000  # Predictions; there are up to twice as many.
+_LOOK_BACK = 256  # For rows that were passed over, so that one stray label soon does no harm.
+_LABELLED = -1  # In the place of a key.
 _PACE = 0.02
 _NEARLY_ALWAYS = 0.9
 
@@ -48,12 +51,17 @@ class Predicted:
     def ticket_for(self, key: int) -> bytes | None:
         if (newest := self._newest.get(key)) is None:
             return None
-        at, keys = newest, self.keys
-        if newest > self._next and len(self._newest) < len(keys):
-            at = keys.index(key, self._next)
+        at, keys, start = newest, self.keys, max(0, self._next - _LOOK_BACK)
+        if self._next < newest and keys[self._next] == key:
+            at = self._next
+        elif start < newest != self._next and len(self._newest) < len(keys):
+            with suppress(ValueError):
+                at = keys.index(key, start, newest)
+        keys[at] = _LABELLED
         self._in_turn += _PACE * ((at == self._next) - self._in_turn)
         self._at_once += _PACE * ((newest + 1 == len(keys)) - self._at_once)
-        self._next = at + 1
+        if not start <= at < self._next:
+            self._next = at + 1
         is_prompt = self._at_once > self._in_turn and self._at_once > _NEARLY_ALWAYS
         return self._tickets[newest if is_prompt else at]
 
@@ -61,7 +69,7 @@ class Predicted:
         """Return the tickets that are found, by their place in `keys`."""
         start, stop = self._next, self._next + len(keys)
         if self.keys[start:stop] == keys:
-            self._next = stop
+            self._next, self.keys[start:stop] = stop, [_LABELLED] * len(keys)
             return dict(enumerate(self._tickets[start:stop]))
         return {at: ticket for at, key in enumerate(keys) if (ticket := self.ticket_for(key))}
 

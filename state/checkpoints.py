@@ -11,7 +11,8 @@ from redpso.state.errors import DamagedError, StateError
 
 GENERATIONS = 4  # The newest, for recovery. The journal reaches back to the oldest of them.
 DAYS_KEPT = 14  # The first of each day, to roll back to.
-REQUESTED_KEPT = 10
+REQUESTED_KEPT = 10  # Of those that an operator saved, and as many from before a change of model.
+SAVED = "saved"
 
 
 def write_atomically(path: Path, data: bytes) -> None:
@@ -76,16 +77,22 @@ class Checkpoints:
         sound = {seq: found for seq, found in self.survey() if isinstance(found, Summary)}
         generations = list(sound)[-GENERATIONS:]
         first_of_day = {sound[seq].created // 86400: seq for seq in reversed(sound)}
+        requested = [seq for seq in sound if sound[seq].requested]
         kept = {
             *generations,
             *sorted(first_of_day.values())[-DAYS_KEPT:],
-            *[seq for seq in sound if sound[seq].requested][-REQUESTED_KEPT:],
+            *[seq for seq in requested if sound[seq].reason == SAVED][-REQUESTED_KEPT:],
+            *[seq for seq in requested if sound[seq].reason != SAVED][-REQUESTED_KEPT:],
         }
         for seq in self.seqs():
             if seq not in kept and seq < generations[0]:
                 self.path(seq).unlink()
                 del self._summaries[seq]
-        return sound[generations[0]].position if len(generations) == GENERATIONS else 0
+        return self.journal_needed_from()
+
+    def journal_needed_from(self) -> int:
+        sound = [found for _, found in self.survey() if isinstance(found, Summary)]
+        return sound[-GENERATIONS].position if len(sound) >= GENERATIONS else 0
 
     def _read(self, seq: int) -> bytes:
         try:

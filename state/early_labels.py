@@ -31,6 +31,11 @@ class EarlyLabels:
         self._database.write("DELETE FROM early WHERE number = ?", found[0])
         return found[1]
 
+    def clear(self) -> int:
+        count, self.held = len(self.held), {}
+        self._database.write("DELETE FROM early")
+        return count
+
     def expire(self, clock: float) -> int:
         """Drop those held too long, and the oldest of too many. Return how many went."""
         excess = len(self.held) - HELD_MAX

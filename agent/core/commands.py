@@ -6,6 +6,7 @@ from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 from typing import Any
 
 import msgspec
@@ -15,11 +16,12 @@ from redpso.agent.core import events
 from redpso.agent.core.engine import Engine
 from redpso.agent.core.status import engine_status
 from redpso.agent.errors import UserError
+from redpso.agent.validation import suggestion
 from redpso.model.learner import Learner
 from redpso.sensors.records import Reading
-from redpso.sensors.topics import DEFAULT_SOURCE
 from redpso.sensors.values import canonical
 from redpso.state import checkpoint_file
+from redpso.state.checkpoints import SAVED
 from redpso.state.errors import StateError
 from redpso.state.outbox import Outgoing
 
@@ -48,7 +50,7 @@ class Save(Command):
         return {}
 
     def checkpoint(self) -> str:
-        return "saved"
+        return SAVED
 
 
 class Export(Command):
@@ -91,11 +93,12 @@ class Learning(Command):
         store, ledger = engine.store, engine.recorder.ledger
         discarded = store.put_off if self.discard else 0
         if self.discard:
-            store.totals["labels_discarded"] += discarded
             store.shelf.clear()
             store.range_queue.clear()
         if self.discard and ledger.paused:  # They would label the rows that are still to come.
             store.matcher.ranges.forget_after(ledger.range_at_pause)
+            discarded += store.matcher.early.clear()
+        store.totals["labels_discarded"] += discarded
         if not ledger.paused:
             ledger.range_at_pause = store.matcher.ranges.newest
         ledger.paused = self.paused
@@ -128,9 +131,9 @@ class Forget(Command):
     source: str
 
     def run(self, engine: Engine) -> dict[str, Any]:
-        source = _known_source(engine, self.source)
-        engine.router.feed(events.Forgotten(time.time(), source))
-        return {"forgotten": source}
+        _check_known(engine, self.source)  # Here `default` stands for no other source.
+        engine.router.feed(events.Forgotten(time.time(), self.source))
+        return {"forgotten": self.source}
 
 
 class Label(Command):
@@ -208,7 +211,7 @@ def execute(engine: Engine, request: dict[str, Any]) -> Reply:
     outgoing = engine.flush().outgoing
     reason = command.checkpoint()
     expected_seq = engine.recorder.next_checkpoint_seq() if reason else None
-    committed = engine.commit(reason, requested=reason is not None)
+    committed = engine.commit(reason, requested=reason == SAVED)
     return Reply(outgoing, committed, partial(_confirm, engine, body, committed, expected_seq))
 
 
@@ -241,7 +244,13 @@ def _known_source(engine: Engine, name: str) -> str:
     source = name
     with suppress(ValueError):  # No source has such a name.
         source = engine.pipeline.window.source_meant_by(canonical(name))
-    if not (engine.pipeline.monitor.knows(source) or engine.store.matcher.waiting.newest(source)):
-        advice = "name one with --source" if source == DEFAULT_SOURCE else "see `redpso status`"
-        raise UserError(f"the agent has seen no source named {source!r}; {advice}")
+    _check_known(engine, source)
     return source
+
+
+def _check_known(engine: Engine, source: str) -> None:
+    known = engine.pipeline.monitor.sources
+    if source not in known and not engine.store.matcher.waiting.newest(source):
+        some = f"; its sources include {', '.join(map(repr, islice(known, 5)))}" if known else ""
+        hint = suggestion(source, known) or some
+        raise UserError(f"the agent has seen no source named {source!r}{hint}")

@@ -66,8 +66,13 @@ class Intake:
         self.decoder.states.connected_at = session.arrived
         self._heard_filters = ledger.filters if session.resumed else []
         ledger.filters = list(self.decoder.filters)
-        self._router.feed(events.Connected(session.arrived, ledger.listened_at))
-        ledger.listened_at = session.arrived
+        self.resume(session.arrived)
+
+    def resume(self, now: float) -> None:
+        """Input flows again. The time since it last did is no sensor's silence."""
+        ledger = self._recorder.ledger
+        self._router.feed(events.Connected(now, ledger.listened_at))
+        ledger.listened_at = now
 
     def receive(self, message: Message) -> None:
         if not message.dup:

@@ -69,15 +69,15 @@ class Pipeline:
                     made = self._push_history(reading, event.now)
                 else:
                     made = self.window.push(reading, event.now)
-                    if (not made or self.window.needs_ticks) and not reading.retained:
-                        self.monitor.hear(reading.source, event.now)
+                    if not made or self.window.needs_ticks or self.window.swept:
+                        self._note_sources(reading, bool(made), event.now)
                 name = self._name(reading) if reading.id is None else reading.id
                 for row in made:
                     rows.append(self._predict(row, row.id or name, event.now))
         elif type(event) is events.Taught:
             self._learn(event.lessons, event.now)
         elif type(event) is events.Repeated:
-            for source in event.sources:
+            for source in filter(self.window.knows, event.sources):
                 self.monitor.hear(source, event.now)
         else:
             self.run()
@@ -131,6 +131,15 @@ class Pipeline:
         self._rows: list[WaitingRow] = []
         self._lessons: list[Lesson] = []
         self._lesson_arrivals: list[float] = []
+
+    def _note_sources(self, reading: Reading, made_rows: bool, now: float) -> None:
+        window = self.window
+        while window.swept:
+            self.run()
+            self._outcome.notices += self.monitor.forget(window.swept.pop(), now)
+        is_sign_of_life = not reading.retained and window.knows(reading.source)
+        if is_sign_of_life and (window.needs_ticks or not made_rows):
+            self.monitor.hear(reading.source, now)
 
     def _push_history(self, reading: Reading, now: float) -> list[Row]:
         """Both windows must agree on which fields are counters: they feed one model."""
@@ -194,6 +203,7 @@ class Pipeline:
                 return self.monitor.reset_novelty(event.source, event.now)
             case events.Forgotten():
                 self.window.forget(event.source)
+                self.monitor.mark("forgotten", event.source, event.now)
                 return self.monitor.forget(event.source, event.now)
             case events.HistoryBegan():
                 self._history_window = _window(self.settings)

@@ -41,7 +41,7 @@ class Recorder:
         self._pipeline, self._store = recovered.pipeline, recovered.store
         self._first_seq = self._pipeline.next_seq
         self._durable_to = self._store.journal.end
-        self._journal_needed_from = 0
+        self._journal_needed_from = checkpoints.journal_needed_from()
         self._names: Names = ()
         self._has_gap = False
         self._checkpoint_tried_at = self._commit_tried_at = time.monotonic()

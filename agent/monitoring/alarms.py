@@ -17,6 +17,7 @@ from redpso.state.records import WaitingRow
 OLD_AFTER_S = 3_600
 LAG_STEADY_S = 600
 CLOCK_STEP_S = 60  # Ticks come every second, so one that is this late means that the clock jumped.
+MISSED_MAX_S = 86_400  # By then a field is taken to be gone.
 SETTLING_ROWS = 30  # For smoothed novelty to forget the end of a replayed history.
 
 Cause = Literal["silence", "class", "novelty"]
@@ -48,6 +49,7 @@ class Watch(Struct, gc=False):
     label: str | None = None
     overtaken_rows: Count = 0  # In which another alarming class has clearly led.
     fields: list[str] = []
+    missed_since: Seconds = 0.0  # When rows began to lack the first of those.
     # As last published:
     on: bool = False
     cause: Cause | None = None
@@ -142,7 +144,8 @@ class Alarms:
             novelty_turns = novelty <= settings.off_novelty
         else:
             novelty_turns = novelty >= settings.on_novelty and watch.settling_rows <= 1
-        unsettled = by_class.rows or by_novelty.rows or watch.settling_rows or watch.silent
+        is_pending = by_class.rows or by_novelty.rows or watch.missed_since
+        unsettled = is_pending or watch.settling_rows or watch.silent
         is_known = watch.live and not (self._announce and watch.since is None)
         if is_known and not (class_turns or novelty_turns or unsettled or is_renamed):
             return False
@@ -154,15 +157,21 @@ class Alarms:
         if prediction.label is not None:
             self._weigh(by_class, class_turns, row.time)
         is_under_way = by_novelty.on or by_novelty.rows
-        if not (is_under_way and novelty < settings.on_novelty and self._misses(watch, row)):
-            self._weigh(by_novelty, novelty_turns, row.time)
+        if is_under_way and novelty < settings.on_novelty and self._misses(watch, row):
+            watch.missed_since = watch.missed_since or row.arrived
+            if row.arrived - watch.missed_since < MISSED_MAX_S:
+                return True
+        else:
+            watch.missed_since = 0.0
+        self._weigh(by_novelty, novelty_turns, row.time)
         return True
 
     def _misses(self, watch: Watch, row: WaitingRow) -> bool:
         """A row without the field that is farthest out says nothing about it."""
         if not (self._settings.novelty and watch.fields):
             return False
-        return unpacked(row.fields).get(watch.fields[0]) is None
+        fields, name = unpacked(row.fields), watch.fields[0]
+        return fields.get(name) is None and f"{name}.rise" not in fields  # It may be a counter now.
 
     def _follow_class(self, watch: Watch, chances: dict[str, float]) -> bool:
         """Let a class alarm that is on name the class that has taken over; say whether it did."""

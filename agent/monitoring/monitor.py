@@ -1,5 +1,6 @@
 """Everything that the pipeline says about its rows beyond their class."""
 
+from collections.abc import Collection
 from typing import Any
 
 import msgspec
@@ -156,7 +157,6 @@ class Monitor:
         self._settle()
         self._scoreboard.streaks.pop(source, None)
         self._novelty.reset(source)
-        self._history.add_event("marks", Event(now, "forgotten", source, "was forgotten"))
         return self._alarms.forget(source, now)
 
     def mark(self, kind: str, text: str, now: float) -> None:
@@ -168,8 +168,9 @@ class Monitor:
         self._history.add_event("marks", Event(now, "reset", source, "novelty was reset"))
         return self._log_alarms(self._alarms.reset_novelty(source, now))
 
-    def knows(self, source: str) -> bool:
-        return source in self._alarms.watches
+    @property
+    def sources(self) -> Collection[str]:
+        return self._alarms.watches
 
     def retained(self) -> list[Notice]:
         return self._alarms.retained()

@@ -44,7 +44,11 @@ class Publisher(Connection):
         self._queue += messages
         self._bytes += sum([len(message.payload) for message in messages])
         while len(self._queue) > QUEUE_MAX:
-            self._bytes -= len(self._queue.popleft().payload)
+            dropped = self._queue.popleft()
+            self._bytes -= len(dropped.payload)
+            self._outbox.confirmed = max(
+                self._outbox.confirmed, dropped.number
+            )  # Off the disk too.
             self._outbox.given_up += 1
         self._fill_window()
         self.flush(cork=len(messages) > 1)

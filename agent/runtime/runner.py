@@ -22,6 +22,7 @@ STATUS_INTERVAL_S = 10
 # Rows, predicted or learned, stay in memory until the commit.
 CELLS_PER_COMMIT_MAX, CELLS_PER_ROW = 200_000, 36
 BYTES_PER_COMMIT_MAX = 2 << 20
+_GAP_S = 3  # Between ticks: the agent was stopped or behind, or the clock has stepped.
 _MEASURE_BACKLOG_FROM = 0.3  # A less busy agent has none.
 
 
@@ -107,8 +108,10 @@ class Runner:
     async def handle(self, batch: Sequence[Input]) -> list[Prediction]:
         async with self._turn:
             results = await self._handle(batch)
-        if self._uncommitted_cells >= 2 * CELLS_PER_COMMIT_MAX:  # The disk is behind.
-            await self._commit()
+            # The disk is behind. Others wait too, since this holds the turn.
+            if self._uncommitted_cells >= 2 * CELLS_PER_COMMIT_MAX:
+                self._uncommitted_cells = 0
+                await asyncio.wrap_future(await self._work(self.engine.commit))
         return results.predictions
 
     async def command(self, request: dict[str, Any]) -> dict[str, Any]:
@@ -133,6 +136,10 @@ class Runner:
             status["connected"] = self.link.connected
             status["broker"], warnings = self.link.describe()
             status["warnings"][:0] = warnings
+            if not self._readers.have_room.is_set():
+                status["warnings"].insert(
+                    0, "input waits for an iterator of predictions to be read"
+                )
 
     async def _input_loop(self, link: Link) -> None:
         while True:
@@ -191,7 +198,7 @@ class Runner:
         self._committed_at = time.monotonic()
 
     async def _tick_loop(self) -> None:
-        before = self._meters()
+        before, ledger = self._meters(), self.engine.recorder.ledger
         while True:
             await asyncio.sleep(0.5 if self._load.busy > 0.05 else 1)
             now = self._meters()
@@ -203,6 +210,8 @@ class Runner:
             await self._govern()
             flowing = self.link is None or (self.link.connected and backlog_s < 1)
             async with self._turn:
+                if flowing and abs(time.time() - ledger.listened_at) > _GAP_S:
+                    await self._work(self.engine.intake.resume, time.time())
                 self._deliver(await self._work(self.engine.tick, time.time(), flowing))
             self._ticked_at = time.monotonic()
 

@@ -32,6 +32,7 @@ class Window:
         self, window: WindowSettings, limits: LimitSettings, timezone: tzinfo = UTC
     ) -> None:
         self.needs_ticks = window.every_s is not None
+        self.swept: list[str] = []  # Sources that have made room. The caller empties this.
         self._settings = window
         self._limits = limits
         self._zone = timezone
@@ -123,6 +124,9 @@ class Window:
             for row in self._timer_rows(name, source, self._timer.tick(source, now), now)
         ]
 
+    def knows(self, source: str) -> bool:
+        return source in self._sources
+
     def forget(self, source: str) -> None:
         for kept in (self._sources, self._features.series, self._first_channels):
             kept.pop(source, None)
@@ -192,6 +196,7 @@ class Window:
             for name, source in list(self._sources.items()):
                 if source.readings < _ESTABLISHED_READINGS and now - source.arrived > _PASSER_BY_S:
                     self.forget(name)
+                    self.swept.append(name)
         if len(self._sources) >= limit:
             self._state.dropped += 1
             return None

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import shutil
 import signal
+import time
 from itertools import chain
 from pathlib import Path
 
@@ -179,3 +180,29 @@ def test_the_host_may_change_its_folder_and_send_pandas_values(tmp_path, monkeyp
 
     moment = pd.Timestamp("2026-05-04T10:00Z")
     assert asyncio.run(host()) == (moment, 1)
+
+
+def test_a_cancelled_reload_is_carried_through(tmp_path, broker):
+    async def host():
+        settings = plant.config(tmp_path, mqtt={"url": broker.url})
+        changed = plant.config(tmp_path, mqtt={"url": broker.url, "keepalive_s": 30})
+        async with Agent(settings) as agent:
+            reloading = asyncio.create_task(agent.reload(changed))
+            await asyncio.sleep(0)
+            reloading.cancel()
+        return agent.config == changed
+
+    assert asyncio.run(host())
+
+
+def test_a_stop_is_no_silence_without_a_broker_either(tmp_path, monkeypatch):
+    async def host():
+        agent = Agent(plant.config(tmp_path, monitor={"alarms": {"silent_after_s": 20}}))
+        async with agent:
+            await agent.feed(DATA, {"a": 1})
+        monkeypatch.setattr(time, "time", lambda real=time.time: real() + 40)
+        async with agent:
+            await asyncio.sleep(1.3)
+            return (await agent.status())["alarms"]["on"]
+
+    assert asyncio.run(host()) == 0

@@ -14,6 +14,8 @@ from support import plant
 from support.daemon import DATA, LABEL, Daemon
 from support.ordeal import ordeal
 
+from redpso.agent.core import recorder
+from redpso.agent.core.commands import execute
 from redpso.agent.core.engine import open_engine
 from redpso.agent.errors import UserError
 from redpso.model.learner import Learner
@@ -274,3 +276,17 @@ def test_rows_of_several_shapes_come_back_from_the_journal_and_the_disk(tmp_path
         engine.handle(messages[800:])
         assert fingerprint(engine) == expected
         assert engine.pipeline.learner.learned == 600
+
+
+def test_short_runs_prune_the_journal_and_restores_keep_saved_checkpoints(tmp_path, monkeypatch):
+    monkeypatch.setattr(recorder, "RECALL_BYTES", 0)
+    for seed in range(13):
+        with open_engine(plant.config(tmp_path), publishes=False) as engine:
+            engine.handle(packets(5, delay=0, seed=seed))
+            assert engine.commit().result()
+            assert (engine.store.journal.start > 0) == (seed > 1)
+            if not seed:
+                engine.commit("test").result()
+                saved = execute(engine, {"command": "save"}).body()["seq"]
+            else:
+                execute(engine, {"command": "restore", "seq": saved}).body()

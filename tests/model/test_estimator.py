@@ -111,6 +111,16 @@ def test_it_sees_the_delay_when_rows_repeat_and_names_change_order(delay, every)
     assert model.describe()["label_delay_rows"] == pytest.approx(delay, abs=1)
 
 
+def test_a_stray_label_among_repeating_rows_does_no_lasting_harm():
+    rows, labels = repeating_rows(3_000)
+    model = RedPSO()
+    for at, row in enumerate(rows):
+        model.predict_one(row)
+        for late in [at - 300] * (at >= 300) + [0, 1, 2] * (at == 500):
+            model.learn_one(rows[late], labels[late])
+    assert model.describe()["label_delay_rows"] == pytest.approx(300, abs=50)
+
+
 def test_a_pickle_knows_its_predictions_in_another_process(tmp_path):
     model = RedPSO()
     model.learn_one({"a": -1.0, "gear": "low"}, "ok")

@@ -207,8 +207,9 @@ def test_thresholds_without_hysteresis_are_refused():
 def test_rows_without_the_faulty_field_neither_hold_back_nor_clear_its_alarm(others):
     values = np.random.default_rng(0).normal(size=900) + 20 * (np.arange(900) >= 700)
     fields = [row for value in values.tolist() for row in ({"vib": value}, others)]
-    notices = observe(monitor_with(), rows_of(fields + [others] * 100))
-    assert changes(notices) == [("on", "novelty")]
+    monitor = monitor_with()
+    assert changes(observe(monitor, rows_of(fields + [others] * 100))) == [("on", "novelty")]
+    assert changes(observe(monitor, rows_of([others] * 20, at=2 * DAY))) == [("off", "novelty")]
 
 
 def test_a_class_alarm_names_the_class_that_has_taken_over():

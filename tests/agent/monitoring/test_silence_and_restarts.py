@@ -3,11 +3,13 @@
 import json
 
 import pytest
+from msgspec.structs import replace
 from support import plant
 from support.daemon import DATA
 
 from redpso.agent.core.commands import execute
 from redpso.agent.core.engine import open_engine
+from redpso.agent.errors import UserError
 from redpso.agent.inputs import SessionOpened
 
 START = plant.START
@@ -63,3 +65,16 @@ def test_a_forgotten_source_leaves_nothing_retained(settings):
         assert (states(sent)[-2:], list(retained.values())) == (["on", "off"], [b""] * 5)
     with open_engine(settings, publishes=True) as engine:
         assert states(listen(engine, 300, 200)) == []
+
+
+def test_forgetting_takes_the_exact_name(settings):
+    with open_engine(settings, publishes=True) as engine, pytest.raises(UserError, match="'p1'"):
+        execute(engine, {"command": "forget", "source": "default"})
+
+
+def test_sources_that_the_window_refuses_or_sweeps_have_no_alarm(settings):
+    settings = replace(settings, limits=replace(settings.limits, sources=2))
+    with open_engine(settings, publishes=False) as engine:
+        for name, day in [("a", 2), *[("b", 4)] * 10, ("c", 4), ("d", 4)]:
+            engine.handle([plant.message(f"pumps/{name}/data", {"a": 1}, START + day * 86_400)])
+        assert list(engine.pipeline.monitor.sources) == ["b", "c"]
