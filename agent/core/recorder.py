@@ -15,7 +15,7 @@ from redpso.agent.core.ledger import Record
 from redpso.agent.core.recovery import RECALL_BYTES, Recovered
 from redpso.state.checkpoint_file import Summary
 from redpso.state.checkpoints import Checkpoints
-from redpso.state.errors import DamagedError, StateError
+from redpso.state.errors import DamagedError
 from redpso.state.store import set_aside
 
 JOURNAL_BYTES_PER_CHECKPOINT = 32 << 20  # Bounds the replay after a crash to a few seconds.
@@ -161,7 +161,7 @@ class Recorder:
     def _save(self, summary: Summary, state: dict[str, Any]) -> None:
         try:
             self._journal_needed_from = self.checkpoints.save(summary, state)
-        except (OSError, StateError) as error:
+        except Exception as error:  # Even through a fault of ours: a restart would only repeat it.
             self.checkpoint_failure = f"cannot write a checkpoint: {error}"
             log.error("%s", self.checkpoint_failure)
         else:

@@ -55,8 +55,8 @@ class Categories(Struct):
         if len(self.numbers) == CATEGORIES_MAX:
             return math.nan  # Free text: being new is no news.
         if category not in self.numbers:
-            farthest = max(self.numbers.values(), default=0)
-            self.numbers[category] = 0 if self.rows <= warm_up_rows else 100 * (farthest + 1)
+            farthest = max(self.numbers.values(), default=0.0)
+            self.numbers[category] = 0.0 if self.rows <= warm_up_rows else 100 * (farthest + 1)
         return self.numbers[category]
 
 
