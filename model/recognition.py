@@ -15,6 +15,7 @@ from redpso.model.schema import interpret
 
 KEPT = 25_000  # Predictions; there are up to twice as many.
 _LOOK_BACK = 256  # For rows that were passed over, so that one stray label soon does no harm.
+_LOOK_AHEAD = 500  # A label from further on is taken to be out of order.
 _LABELLED = -1  # In the place of a key.
 _PACE = 0.02
 _NEARLY_ALWAYS = 0.9
@@ -56,7 +57,7 @@ class Predicted:
             at = self._next
         elif start < newest != self._next and len(self._newest) < len(keys):
             with suppress(ValueError):
-                at = keys.index(key, start, newest)
+                at = keys.index(key, start, min(newest, self._next + _LOOK_AHEAD))
         keys[at] = _LABELLED
         self._in_turn += _PACE * ((at == self._next) - self._in_turn)
         self._at_once += _PACE * ((newest + 1 == len(keys)) - self._at_once)

@@ -11,7 +11,9 @@ from functools import partial
 from operator import itemgetter
 from typing import Any
 
-from redpso.model.arrays import Plain, require, whole
+import numpy as np
+
+from redpso.model.arrays import Ints, Plain, require, whole
 from redpso.model.steps import Fields, Named
 from redpso.model.variants import CLASSES_MAX
 
@@ -23,6 +25,8 @@ CATEGORY_CHARACTERS = 100  # Longer text is told apart by its beginning.
 MAGNITUDE_MAX = 1e18  # Squares must fit a float32. Anything larger is a sensor's error code.
 # The flags of an absent category: a float32 rounds this to 0, so that absence can be learned.
 NO_CATEGORY = 1e-300
+PLANS_MAX = 256
+_ABSENT = struct.pack("2d", math.nan, NO_CATEGORY)  # A number, and a category.
 NO_VALUE = frozenset({"", "unavailable", "unknown", "null", "n/a", "?"})
 PANDAS_GAPS = ("<NA>", "NaT")
 
@@ -69,6 +73,7 @@ class Schema:
         self._blank: list[float] = []
         self._row = struct.Struct("")
         self._numbers_in_order: tuple[str, ...] | None = None  # Unless there are categories.
+        self._plans: dict[tuple[str, ...], tuple[Ints, list[int]]] = {}
         self._usual: Callable[[Named], Sequence[Any]] | None = None  # Made when next needed.
 
     def pack_usual(self, fields: Fields) -> bytes | None:
@@ -76,7 +81,7 @@ class Schema:
         if type(fields) is tuple:
             if fields[0] == self._numbers_in_order and len(fields[1]) == self._row.size:
                 return fields[1]
-            fields = named(fields)
+            return self._arranged(*fields)
         if len(fields) != len(self.fields) or type(fields) is not dict:
             return None
         self._usual = self._usual or self._usual_reader()
@@ -84,6 +89,20 @@ class Schema:
             return self._row.pack(*self._usual(fields))
         except (KeyError, TypeError, struct.error):
             return None
+
+    def _arranged(self, names: tuple[str, ...], doubles: bytes) -> bytes | None:
+        """Return packed numbers in the columns' order, unless one of them has no column."""
+        if (plan := self._plans.get(names)) is None:
+            if len(self._plans) >= PLANS_MAX:
+                self._plans.clear()
+            places = {name: at for at, name in enumerate(names)}
+            origins = [places.get(name, -2) if kind is None else -1 for name, kind in self.columns]
+            strangers = [at for at, name in enumerate(names) if name not in self.numbers]
+            plan = self._plans[names] = np.array(origins, np.intp), strangers
+        cells = np.frombuffer(doubles + _ABSENT, count=len(names) + 2)
+        if plan[1] and not all(math.isnan(cells[at]) for at in plan[1]):
+            return None
+        return cells[plan[0]].tobytes()
 
     def _usual_reader(self) -> Callable[[Named], Sequence[Any]]:
         """Expect a number of a field that has had one, and a known category of any other."""
@@ -174,7 +193,7 @@ class Schema:
             self.categories.setdefault(name, {})[category] = column
         self._row = struct.Struct(f"{column + 1}d")
         self._numbers_in_order = None if self.categories else tuple(self.numbers)
-        self._usual = None
+        self._usual, self._plans = None, {}
 
     def snapshot(self) -> Plain:
         return {

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Named = Mapping[str, float | str | None]
-Fields = Named | tuple[tuple[str, ...], bytes]  # Or names, and a double for each.
+Fields = Named | tuple[tuple[str, ...], bytes]  # Or names, and a double for each; NaN is missing.
 Ticket = bytes | int | None
 
 

@@ -87,9 +87,10 @@ class FieldPicker:
         if not prefix and self._unchanged.issuperset(values):
             for name, value in values.items():  # Most readings are plain numbers, and need no copy.
                 if not (type(value) is float and value < LARGEST and value > _LOWEST):
-                    if type(value) is not int or abs(value) >= LARGEST:
+                    if type(value) is int and abs(value) < LARGEST:
+                        values[name] = float(value)
+                    elif value is not None:
                         break
-                    values[name] = float(value)
             else:
                 return values
         self.left_out = []

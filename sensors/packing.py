@@ -1,32 +1,43 @@
-"""Fields that are all numbers are packed once, and then cost little however many they are."""
+"""Fields without a category are packed once, and then cost little however many they are."""
 
+import math
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import lru_cache
 from operator import itemgetter
+from typing import Any
 
 from redpso.sensors.records import Fields, Packed
 
 
 def packed(fields: Fields | Packed) -> Fields | Packed:
-    """Return `fields` packed, or as they are if one is a category or missing."""
+    """Return `fields` packed, or as they are if one is a category. NaN is missing."""
     if isinstance(fields, tuple) or not fields:
         return fields
+    names, values, pack = _layout(tuple(fields))
     try:
-        return _packer(tuple(fields))(fields)
+        return names, pack(*values(fields))
     except struct.error:
-        return fields
+        return (
+            fields if str in map(type, fields.values()) else (names, pack(*filled(values(fields))))
+        )
+
+
+def filled(numbers: Iterable[float | None]) -> list[float]:
+    return [math.nan if number is None else number for number in numbers]
 
 
 def unpacked(fields: Fields | Packed) -> Fields:
     if isinstance(fields, tuple):
-        names, doubles = fields
-        return dict(zip(names, memoryview(doubles).cast("d").tolist(), strict=True))
+        pairs = zip(fields[0], memoryview(fields[1]).cast("d").tolist(), strict=True)
+        return {name: number if number == number else None for name, number in pairs}
     return fields
 
 
 @lru_cache(maxsize=128)
-def _packer(keys: tuple[str, ...]) -> Callable[[Fields], Packed]:
-    names, pack = tuple(sorted(keys)), struct.Struct(f"{len(keys)}d").pack
+def _layout(
+    keys: tuple[str, ...],
+) -> tuple[tuple[str, ...], Callable[..., Any], Callable[..., bytes]]:
+    names = tuple(sorted(keys))
     values = itemgetter(*names) if len(names) > 1 else dict.values
-    return lambda fields: (names, pack(*values(fields)))
+    return names, values, struct.Struct(f"{len(keys)}d").pack

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 Value = float | str | None  # A finite number, a category, or missing.
 Fields = dict[str, Value]
-Packed = tuple[tuple[str, ...], bytes]  # Sorted names, and a double for each.
+Packed = tuple[tuple[str, ...], bytes]  # Sorted names, and a double for each. NaN is missing.
 
 
 class Reading(Struct, array_like=True, omit_defaults=True, gc=False):

@@ -6,10 +6,11 @@ from typing import Annotated, Any
 
 from msgspec import Meta, defstruct, json
 
+from redpso.sensors.packing import filled
 from redpso.sensors.records import Packed
 from redpso.sensors.values import LARGEST, canonical
 
-_NUMBER = Annotated[float, Meta(gt=-LARGEST, lt=LARGEST)]
+_NUMBER = Annotated[float, Meta(gt=-LARGEST, lt=LARGEST)] | None
 _KEYS_MAX = 20_000  # In all of an input's templates.
 _KEYS_PER_TEMPLATE = 20  # What one costs in memory, beyond its keys.
 
@@ -17,7 +18,7 @@ Match = tuple[str | None, object, Packed]  # A reading's id, its time as it was 
 
 
 class Template:
-    """Reads JSON objects that have just these keys, with a number under all but the id and time."""
+    """Reads JSON objects with just these keys. All but the id and time hold a number or null."""
 
     def __init__(self, keys: tuple[str, ...], id_key: str | None, time_key: str | None) -> None:
         roles = {id_key: "id", time_key: "time"}
@@ -33,26 +34,25 @@ class Template:
         )
         self._decode = json.Decoder(kind | Annotated[list[kind], Meta(min_length=1)]).decode
         self._names = tuple(sorted(key for key in keys if key not in roles))
-        numbers = attrgetter(*map(attributes.__getitem__, self._names))
+        numbers: Any = attrgetter(*map(attributes.__getitem__, self._names))
         self._numbers = numbers if len(self._names) > 1 else lambda item: [numbers(item)]
         self._pack = struct.Struct(f"{len(self._names)}d").pack
 
     def read(self, payload: bytes) -> tuple[list[Match], bool] | None:
         """Return the objects and whether they came as an array, or None unless all of them fit."""
-        names, numbers, pack = self._names, self._numbers, self._pack
+        matches: list[Match] = []
         try:
             body = self._decode(payload)
-            is_array = type(body) is list
-            return [
-                (
-                    None if item.id is None else canonical(item.id),
-                    item.time,
-                    (names, pack(*numbers(item))),
-                )
-                for item in (body if is_array else (body,))
-            ], is_array
+            for item in body if type(body) is list else (body,):
+                try:
+                    doubles = self._pack(*self._numbers(item))
+                except struct.error:
+                    doubles = self._pack(*filled(self._numbers(item)))
+                reading_id = None if item.id is None else canonical(item.id)
+                matches.append((reading_id, item.time, (self._names, doubles)))
         except ValueError:
             return None
+        return matches, type(body) is list
 
 
 class Templates:

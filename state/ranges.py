@@ -58,6 +58,13 @@ class Ranges:
         spans = self._by_source.get(source, ())
         return {span.label for span in spans if span.start < stop and start < span.stop}
 
+    def recalls(self, source: str, time: float) -> bool:
+        """Say whether no range from `time` on is likely to have been forgotten."""
+        own = self._by_source.get(source, [])
+        if len(own) >= PER_SOURCE_MAX and time <= own[0].stop:
+            return False
+        return len(self._all) < TOTAL_MAX or time > next(iter(self._all.values())).stop
+
     def forget_after(self, number: int) -> None:
         while self.newest > number:
             self._forget(self._all[self.newest])

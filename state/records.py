@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-# By name or, if all are numbers, packed: the names and a double for each.
+# By name or, without a category, packed: the names and a double for each.
 Fields = dict[str, float | str | None] | tuple[tuple[str, ...], bytes]
 
 

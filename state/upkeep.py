@@ -110,7 +110,10 @@ class Upkeep:
             return [], False
         self._defaulted_to = due[-1].seq
         self._database.set_note("defaulted_seq", self._defaulted_to)
-        clear = [row for row in due if not self._is_near_fault(row, margin_s)]
+        recalled = (
+            row for row in due if self._matcher.ranges.recalls(row.source, row.time - margin_s)
+        )
+        clear = [row for row in recalled if not self._is_near_fault(row, margin_s)]
         self._stored.remove(clear)
         self._totals["labels_by_default"] += len(clear)
         lessons = [self._matcher.record(Lesson(row, label, from_range=True)) for row in clear]

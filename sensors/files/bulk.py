@@ -1,12 +1,13 @@
 """In a wide delimited file, a line's long run of plain numbers is read in one call, as JSON."""
 
-import math
 import struct
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from msgspec import json
+
+from redpso.sensors.packing import filled
 
 BULK_CELLS = 100_000
 
@@ -65,5 +66,5 @@ def _numbers(text: str, separator: str, decimal_mark: str | None) -> list[Any]:
     try:
         return _decode(f"[{text}]")
     except ValueError:  # Perhaps for its empty cells.
-        filled = f",{text},".replace(",,", ",null,").replace(",,", ",null,")
-        return [math.nan if cell is None else cell for cell in _decode_gaps(f"[{filled[1:-1]}]")]
+        text = f",{text},".replace(",,", ",null,").replace(",,", ",null,")
+        return filled(_decode_gaps(f"[{text[1:-1]}]"))

@@ -17,6 +17,7 @@ from redpso.sensors.window.state import COUNTER_ENDS, COUNTERS, Kind, Source, St
 
 _COUNTER_RISES = 200  # This many rises without a fall make a counter.
 _QUICK_RISES = 20
+_RISES_TO_RESET = 3
 _MEASUREMENT_FALLS = 3  # This many falls, each after few rises, make a measurement.
 _UNIQUE_TEXTS = 100  # This many texts without a repeat make an identifier.
 _STRAY_TEXTS = 8  # A measurement may have this many words for its errors.
@@ -180,7 +181,9 @@ class Screen:
             if kind in ("watched", "presumed") and trend.rises >= _COUNTER_RISES and value > 1:
                 self._judge(name, "measurement" if suggests_measurement(name) else "counter")
             return rise if rise < LARGEST else None, elapsed_s
-        was_reset = kind == "declared" or (kind in COUNTERS and 0 <= value < before / 2)
+        # A flag, or an amount per interval, also falls to 0 under a counter's name.
+        has_counted = kind == "counter" or (kind == "presumed" and trend.rises >= _RISES_TO_RESET)
+        was_reset = kind == "declared" or (has_counted and 0 <= value < before / 2)
         if not was_reset and kind != "kept":
             trend.quick_falls = trend.quick_falls + 1 if trend.rises < _QUICK_RISES else 1
             texts = self._state.texts.get(name)

@@ -402,3 +402,19 @@ def test_misspelt_names_of_an_input_are_pointed_out(tmp_path):
             1,
             0,
         ]
+
+
+def test_a_forgotten_fault_still_keeps_the_default_class_away(tmp_path, pass_time):
+    with open_engine(
+        plant.config(tmp_path, labels={"default_class": "ok"}), publishes=False
+    ) as engine:
+        send(engine, DATA, [{"time": plant.START + day * DAY_S, "a": 1} for day in (0, 9)])
+        starts = range(int(plant.START) + 10, int(plant.START) + 10_030, 20)
+        names = ["bearing"] + ["ok"] * 500
+        spans = [
+            {"from": at, "to": at + 10, "label": n} for at, n in zip(starts, names, strict=True)
+        ]
+        send(engine, LABEL, spans)
+        pass_time(22 * DAY_S)
+        settle(engine)
+        assert [row.time for row in stored(engine)] == [plant.START]

@@ -114,3 +114,18 @@ def test_a_counter_that_history_showed_is_one_in_the_first_live_rows(tmp_path):
         execute(engine, {"command": "train", "readings": history})
         engine.handle([message("pumps/p1/data", [{"strokes": 2_000}, {"strokes": 2_007}])])
         assert unpacked(engine.store.matcher.waiting.newest("p1").fields) == {"strokes.rise": 7}
+
+
+def test_many_late_categories_can_be_saved(tmp_path):
+    with open_engine(config(tmp_path), publishes=False) as engine:
+        rows = [{"recipe": f"r{max(0, number - 400)}", "a": number % 7} for number in range(440)]
+        engine.handle([message(DATA, rows)])
+    with open_engine(config(tmp_path), publishes=False) as engine:
+        assert (engine.troubles, engine.recorder.newest.reason) == ([], "stop")
+
+
+@pytest.mark.parametrize("high", [1, 10])
+def test_a_flag_with_a_counters_name_reaches_the_model(tmp_path, high):
+    with open_engine(config(tmp_path), publishes=False) as engine:
+        engine.handle([message(DATA, [{"energy_saving": n // 5 % 2 * high} for n in range(48)])])
+        assert unpacked(engine.store.matcher.waiting.newest("p1").fields) == {"energy_saving": high}

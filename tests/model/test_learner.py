@@ -21,6 +21,7 @@ from redpso.model.learner import Learner, Steps
 from redpso.model.schema import CLASSES_MAX, Schema
 from redpso.model.trees import DEPTH_MAX
 from redpso.model.variants import MODES, VARIANTS
+from redpso.sensors.packing import packed
 
 both = pytest.mark.parametrize("variant", ["hybrid", "red-pso3"])
 
@@ -266,3 +267,15 @@ def test_a_row_with_nothing_known_is_marked_blind():
     assert learner.run(steps).blind == [True, True, False]
     table = learner.run_table({"b": np.array([np.nan, 1.0])}, np.arange(2), [None, None])
     assert table.blind == [True, False]
+
+
+def test_packed_rows_of_any_shape_count_as_named_ones():
+    rng = np.random.default_rng(0)
+    named, tight = Steps(), Steps()
+    for number in range(1_500):
+        names = rng.permutation(list("zyxab"))[: rng.integers(1, 2 + min(4, number // 50))]
+        row = {str(name): None if rng.random() < 0.1 else rng.normal() for name in names}
+        row |= [{}, {"never": None}, {"gear": "low"}, {"gear": None}][number % 4]
+        for steps, fields in ((named, row), (tight, packed(row))):
+            steps.learn(fields, str((row.get("z") or 0) > 0), ticket=steps.predict(fields))
+    assert np.array_equal(Learner().run(named).probabilities, Learner().run(tight).probabilities)

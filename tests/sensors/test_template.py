@@ -9,7 +9,7 @@ from support.sensors import NOW, Site
 from redpso.sensors import template
 from redpso.sensors.packing import packed, unpacked
 
-NUMBERS = [0, -1, 7, 2**53 + 1, 10**25, 0.1, -0.0, 1e-320, 9e29]
+NUMBERS = [0, -1, 7, 2**53 + 1, 10**25, 0.1, -0.0, 1e-320, 9e29, None]
 ODDITIES = [
     None,
     True,
@@ -33,7 +33,7 @@ INPUTS = [
     {"topic": "d/#", "id": "id", "time": "timestamp"},
     {"topic": "d/#", "id": "time", "time": ""},
     {"topic": "d/p", "id": "time"},
-    {"topic": "d/p", "id": "a", "ignore": ["b"], "rename": {"é": "e"}, "valid": {"n0": [0, 9]}},
+    {"topic": "d/p", "id": "a", "ignore": ["ts"], "rename": {"é": "e"}, "valid": {"x.y": [0, 9]}},
     {"topic": "d/p", "name": "level"},
 ]
 
@@ -83,7 +83,9 @@ def test_ever_new_keys_stop_making_templates():
     assert kinds == [dict, tuple, dict, dict]
 
 
-@pytest.mark.parametrize("fields", [{}, {"a": 0.1}, {"b": -1.0, "a": 2.0}, {"a": None}, {"a": "x"}])
+@pytest.mark.parametrize(
+    "fields", [{}, {"a": 0.1}, {"b": -1.0, "a": 2.0}, {"a": None, "b": 1.0}, {"a": "x"}]
+)
 def test_packing_loses_nothing_but_the_order(fields):
     assert unpacked(packed(fields)) == fields
     assert packed(fields) == packed(dict(reversed(fields.items())))
