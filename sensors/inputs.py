@@ -96,7 +96,7 @@ class Input:
         )
         is_plain_json = self._is_flat and settings.format == "json" and profile == Profile()
         is_timed_by_id = settings.id in (self._time_paths or USUAL_NAMES)
-        self._templates = Templates() if is_plain_json and not is_timed_by_id else None
+        self._templates = Templates(settings.id) if is_plain_json and not is_timed_by_id else None
         self._skips_empty = bool(profile.ignore or settings.fields or settings.ignore)
         self._last: dict[str, tuple[float, Fields]] = {}  # For dropping repeats.
 
@@ -163,16 +163,10 @@ class Input:
         self._add_all(items, origin, None, decoded, now)
         # Only an object of plain numbers, less its id and time, is itself a reading's fields.
         is_plain = keys and decoded.readings and decoded.readings[-1].fields is items[-1]
-        origin.template = self._template_for(keys, items[-1]) if is_plain else None
+        origin.template = None
+        if self._templates and is_plain and not items[-1].keys() <= _BARE_KEYS:
+            origin.template = self._templates.get(keys, items[-1])
         return decoded
-
-    def _template_for(self, keys: tuple[str, ...], fields: Item) -> Template | None:
-        taken = [key for key in keys if key not in fields]
-        id_key = self._settings.id if self._settings.id in taken else None
-        time_keys = [key for key in taken if key != id_key]
-        if not self._templates or len(time_keys) > 1 or fields.keys() <= _BARE_KEYS:
-            return None
-        return self._templates.get(keys, id_key, next(iter(time_keys), None))
 
     def _usual(self, matches: list[Match], is_array: bool, origin: Origin, now: float) -> Decoded:
         self._check_count(len(matches))

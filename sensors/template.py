@@ -1,6 +1,7 @@
 """Most devices send the same keys every time. Once those are known, msgspec does the reading."""
 
 import struct
+from collections.abc import Container
 from operator import attrgetter
 from typing import Annotated, Any
 
@@ -58,14 +59,17 @@ class Template:
 class Templates:
     """Making one takes as long as reading a hundred objects, so a full store takes no more."""
 
-    def __init__(self) -> None:
+    def __init__(self, id_key: str | None) -> None:
+        self._id_key = id_key
         self._known: dict[object, Template | None] = {}
         self._room = _KEYS_MAX
 
-    def get(
-        self, keys: tuple[str, ...], id_key: str | None, time_key: str | None
-    ) -> Template | None:
-        shape = keys, id_key, time_key
+    def get(self, keys: tuple[str, ...], fields: Container[str]) -> Template | None:
+        """Return one for objects with these `keys`, which are `fields` but for an id and a time."""
+        times = [key for key in keys if key not in fields and key != self._id_key]
+        if len(times) > 1:
+            return None
+        shape = keys, self._id_key if self._id_key in keys else None, times[0] if times else None
         if shape not in self._known and self._room > 0:
             self._room -= len(keys) + _KEYS_PER_TEMPLATE
             try:
