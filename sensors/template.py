@@ -1,15 +1,17 @@
 """Most devices send the same keys every time. Once those are known, msgspec does the reading."""
 
 import struct
+from collections.abc import Container
 from operator import attrgetter
 from typing import Annotated, Any
 
 from msgspec import Meta, defstruct, json
 
+from redpso.sensors.packing import filled
 from redpso.sensors.records import Packed
 from redpso.sensors.values import LARGEST, canonical
 
-_NUMBER = Annotated[float, Meta(gt=-LARGEST, lt=LARGEST)]
+_NUMBER = Annotated[float, Meta(gt=-LARGEST, lt=LARGEST)] | None
 _KEYS_MAX = 20_000  # In all of an input's templates.
 _KEYS_PER_TEMPLATE = 20  # What one costs in memory, beyond its keys.
 
@@ -17,7 +19,7 @@ Match = tuple[str | None, object, Packed]  # A reading's id, its time as it was 
 
 
 class Template:
-    """Reads JSON objects that have just these keys, with a number under all but the id and time."""
+    """Reads JSON objects with just these keys. All but the id and time hold a number or null."""
 
     def __init__(self, keys: tuple[str, ...], id_key: str | None, time_key: str | None) -> None:
         roles = {id_key: "id", time_key: "time"}
@@ -33,39 +35,41 @@ class Template:
         )
         self._decode = json.Decoder(kind | Annotated[list[kind], Meta(min_length=1)]).decode
         self._names = tuple(sorted(key for key in keys if key not in roles))
-        numbers = attrgetter(*map(attributes.__getitem__, self._names))
+        numbers: Any = attrgetter(*map(attributes.__getitem__, self._names))
         self._numbers = numbers if len(self._names) > 1 else lambda item: [numbers(item)]
         self._pack = struct.Struct(f"{len(self._names)}d").pack
 
     def read(self, payload: bytes) -> tuple[list[Match], bool] | None:
         """Return the objects and whether they came as an array, or None unless all of them fit."""
-        names, numbers, pack = self._names, self._numbers, self._pack
+        matches: list[Match] = []
         try:
             body = self._decode(payload)
-            is_array = type(body) is list
-            return [
-                (
-                    None if item.id is None else canonical(item.id),
-                    item.time,
-                    (names, pack(*numbers(item))),
-                )
-                for item in (body if is_array else (body,))
-            ], is_array
+            for item in body if type(body) is list else (body,):
+                try:
+                    doubles = self._pack(*self._numbers(item))
+                except struct.error:
+                    doubles = self._pack(*filled(self._numbers(item)))
+                reading_id = None if item.id is None else canonical(item.id)
+                matches.append((reading_id, item.time, (self._names, doubles)))
         except ValueError:
             return None
+        return matches, type(body) is list
 
 
 class Templates:
     """Making one takes as long as reading a hundred objects, so a full store takes no more."""
 
-    def __init__(self) -> None:
+    def __init__(self, id_key: str | None) -> None:
+        self._id_key = id_key
         self._known: dict[object, Template | None] = {}
         self._room = _KEYS_MAX
 
-    def get(
-        self, keys: tuple[str, ...], id_key: str | None, time_key: str | None
-    ) -> Template | None:
-        shape = keys, id_key, time_key
+    def get(self, keys: tuple[str, ...], fields: Container[str]) -> Template | None:
+        """Return one for objects with these `keys`, which are `fields` but for an id and a time."""
+        times = [key for key in keys if key not in fields and key != self._id_key]
+        if len(times) > 1:
+            return None
+        shape = keys, self._id_key if self._id_key in keys else None, times[0] if times else None
         if shape not in self._known and self._room > 0:
             self._room -= len(keys) + _KEYS_PER_TEMPLATE
             try:
