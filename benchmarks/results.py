@@ -86,6 +86,7 @@ def measure(folder: Path, only: Sequence[str], seeds: int) -> Results:
 
 
 def measure_stream(results: Results, name: str, path: Path, seeds: int) -> None:
+    read_table(path)  # So that the first file's time does not include loading the reader.
     began = time.process_time()
     stream = stream_of(name, read_table(path))
     results.reading_speed[name] = len(stream) / (time.process_time() - began)

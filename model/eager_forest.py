@@ -135,12 +135,12 @@ class EagerForest(Forest):
         if self.reduced or not self._scouts or not len(self.owners):
             return
         self._scout(rng)
-        appeal = np.bincount(self.owners, _with_immigrants(self._relevance))
+        appeal = np.bincount(self.owners, _with_immigrants(self._relevance)).astype(np.float64)
         if self.memory.in_runs:  # Gains are then less sure, and variety is worth more.
             appeal **= 0.25
         for particles in self.layers if self._moves else []:
             for particle in particles:
-                odds = appeal.astype(np.float64)
+                odds = appeal.copy()
                 odds[list(particle.features)] *= 2
                 particle.features = set(_draw(odds, len(particle.features), rng).tolist())
 
