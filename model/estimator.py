@@ -78,6 +78,7 @@ class RedPSO(base.Classifier):
         self._repeats = 0
         self._text_names: list[str] = []
         self._in_order = getter([])
+        self._latest: tuple[dict[str, Any], int] = {}, key_of(())
 
     @property
     def mode(self) -> str:
@@ -152,12 +153,18 @@ class RedPSO(base.Classifier):
 
     def _keyed(self, x: Mapping[Any, Any]) -> tuple[dict[str, Any], int]:
         """Return a copy of `x` whose names are text, and its key."""
+        try:
+            if x == self._latest[0]:  # As when a row is learned at once.
+                return self._latest
+        except TypeError:  # pandas' NA is neither equal nor unequal.
+            pass
         if list(x) != self._text_names:
             row = {str(name): value for name, value in x.items()}
             self._text_names, self._in_order = list(row), getter(sorted(row))
         else:
             row = dict(x)
-        return row, key_of(self._in_order(row))
+        self._latest = row, key_of(self._in_order(row))
+        return self._latest
 
     def _read(self, frame: Any) -> tuple[dict[str, NDArray[Any]], int]:
         columns = _columns(frame, self._mixed)

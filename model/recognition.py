@@ -85,7 +85,8 @@ def key_of(values: Collection[Any]) -> int:
     try:
         return crc32(struct.pack(f"{len(values)}d", *values))
     except struct.error:
-        return key_of([value if type(value) is float else _as_number(value) for value in values])
+        numbers = [value if type(value) is float else _as_number(value) for value in values]
+        return crc32(struct.pack(f"{len(values)}d", *numbers))
 
 
 def keys_of(columns: Mapping[str, NDArray[Any]], rows: int) -> list[int]:
