@@ -40,6 +40,7 @@ class Watch(Struct, gc=False):
     heard_without_row: Seconds = 0.0
     rhythm: Rhythm = field(default_factory=Rhythm)
     live: bool = False  # It has sent more than history.
+    at_rest: bool = False  # Nothing is under way, so only a row beyond a threshold can matter.
     lag_s: float = 0.0  # The age of its rows while they are old, and since when it has held.
     lag_since: Seconds = 0.0
     settling_rows: Count = 0
@@ -89,8 +90,16 @@ class Alarms:
         self._announce, self._timer = announce, timer
         self.classes = {class_key(str(name)): str(name) for name in settings.classes}
         self._alarming = lru_cache(maxsize=2)(self._find_alarming)
+        on_novelty = settings.on_novelty if settings.novelty else math.inf
+        # What leaves the novelty latch as it is: while it is off, and while it is on.
+        self._steady_novelty = (-math.inf, on_novelty), (settings.off_novelty, math.inf)
         self.watches: dict[str, Watch] = {}
         self.unwatched = 0  # Rows of sources beyond SOURCES_MAX.
+
+    def restore(self, watches: dict[str, Watch], unwatched: int) -> None:
+        self.watches, self.unwatched = watches, unwatched
+        for watch in watches.values():
+            watch.at_rest = False  # The settings may have changed.
 
     def observe(self, rows: list[WaitingRow], predictions: list[Prediction]) -> list[Change]:
         changes, at = [], -1
@@ -102,16 +111,18 @@ class Alarms:
                 continue
             now = watch.heard = row.arrived
             if now - row.time > OLD_AFTER_S:
-                if abs(now - row.time - watch.lag_s) > LAG_STEADY_S / 2:
-                    watch.lag_s, watch.lag_since = now - row.time, now
-                novel = predictions[at].novelty > self._settings.off_novelty
-                watch.settling_rows = SETTLING_ROWS if novel else 0
+                self._note_old_row(watch, row, predictions[at])
             else:
-                watch.lag_s = 0.0
                 if not (-BEAT_MIN_S < now - watch.rhythm.beat < BEAT_MIN_S or self._timer):
                     watch.rhythm.add_beat(now)
-                if not self._weigh_row(watch, row, predictions[at]):
+                low, high = self._steady_novelty[watch.by_novelty.on]
+                if (
+                    watch.at_rest
+                    and low < predictions[at].novelty < high
+                    and not (self.classes and self._class_turns(watch, predictions[at]))
+                ):
                     continue
+                self._weigh_row(watch, row, predictions[at])
             watch.silent = watch.silent and self._timer
             changes += self._publish(row.source, watch, now)
         return changes
@@ -127,44 +138,53 @@ class Alarms:
             return None
         return self.watches.setdefault(source, Watch())
 
-    def _weigh_row(self, watch: Watch, row: WaitingRow, prediction: Prediction) -> bool:
-        """Let a live row speak for or against each cause. Return whether anything may change."""
-        settings, by_class, by_novelty = self._settings, watch.by_class, watch.by_novelty
-        chance, chances = 0.0, prediction.probabilities
-        if self.classes:
-            for name in self._alarming(*chances):
-                chance += chances[name]
-        novelty = prediction.novelty if settings.novelty else 0.0
-        if by_class.on:
-            class_turns = chance <= settings.off_probability
-            is_renamed = self._follow_class(watch, chances)
-        else:
-            class_turns, is_renamed = chance >= settings.on_probability, False
-        if by_novelty.on:
-            novelty_turns = novelty <= settings.off_novelty
-        else:
-            novelty_turns = novelty >= settings.on_novelty and watch.settling_rows <= 1
-        is_pending = by_class.rows or by_novelty.rows or watch.missed_since
-        unsettled = is_pending or watch.settling_rows or watch.silent
-        is_known = watch.live and not (self._announce and watch.since is None)
-        if is_known and not (class_turns or novelty_turns or unsettled or is_renamed):
-            return False
-        watch.live, watch.settling_rows = True, max(0, watch.settling_rows - 1)
-        if class_turns and not by_class.on:
-            watch.label = max(self._alarming(*chances), key=chances.__getitem__)
-        if novelty_turns and not by_novelty.on:
-            watch.fields = prediction.novel_fields or []
+    def _note_old_row(self, watch: Watch, row: WaitingRow, prediction: Prediction) -> None:
+        age_s = row.arrived - row.time
+        if abs(age_s - watch.lag_s) > LAG_STEADY_S / 2:
+            watch.lag_s, watch.lag_since = age_s, row.arrived
+        is_novel = prediction.novelty > self._settings.off_novelty
+        watch.settling_rows, watch.at_rest = SETTLING_ROWS if is_novel else 0, False
+
+    def _weigh_row(self, watch: Watch, row: WaitingRow, prediction: Prediction) -> None:
+        """Let a live row speak for or against each cause."""
+        watch.live, watch.lag_s = True, 0.0
+        watch.settling_rows = max(0, watch.settling_rows - 1)
         if prediction.label is not None:
-            self._weigh(by_class, class_turns, row.time)
-        is_under_way = by_novelty.on or by_novelty.rows
-        if is_under_way and novelty < settings.on_novelty and self._misses(watch, row):
+            self._weigh_class(watch, row, prediction)
+        self._weigh_novelty(watch, row, prediction)
+        is_pending = watch.by_class.rows or watch.by_novelty.rows or watch.missed_since
+        watch.at_rest = not (is_pending or watch.by_class.on or watch.settling_rows or watch.silent)
+
+    def _class_turns(self, watch: Watch, prediction: Prediction) -> bool:
+        chance, chances = 0.0, prediction.probabilities
+        for name in self._alarming(*chances):
+            chance += chances[name]
+        if watch.by_class.on:
+            return chance <= self._settings.off_probability
+        return chance >= self._settings.on_probability
+
+    def _weigh_class(self, watch: Watch, row: WaitingRow, prediction: Prediction) -> None:
+        turns, chances = self._class_turns(watch, prediction), prediction.probabilities
+        if watch.by_class.on:
+            self._follow_class(watch, chances)
+        elif turns:
+            watch.label = max(self._alarming(*chances), key=chances.__getitem__)
+        self._weigh(watch.by_class, turns, row.time)
+
+    def _weigh_novelty(self, watch: Watch, row: WaitingRow, prediction: Prediction) -> None:
+        settings, latch = self._settings, watch.by_novelty
+        novelty = prediction.novelty if settings.novelty else 0.0
+        is_high = novelty >= settings.on_novelty
+        if (latch.on or latch.rows) and not is_high and self._misses(watch, row):
             watch.missed_since = watch.missed_since or row.arrived
             if row.arrived - watch.missed_since < MISSED_MAX_S:
-                return True
+                return
         else:
             watch.missed_since = 0.0
-        self._weigh(by_novelty, novelty_turns, row.time)
-        return True
+        turns = novelty <= settings.off_novelty if latch.on else is_high and not watch.settling_rows
+        if turns and not latch.on:
+            watch.fields = prediction.novel_fields or []
+        self._weigh(latch, turns, row.time)
 
     def _misses(self, watch: Watch, row: WaitingRow) -> bool:
         """A row without the field that is farthest out says nothing about it."""
@@ -173,18 +193,16 @@ class Alarms:
         fields, name = unpacked(row.fields), watch.fields[0]
         return fields.get(name) is None and f"{name}.rise" not in fields  # It may be a counter now.
 
-    def _follow_class(self, watch: Watch, chances: dict[str, float]) -> bool:
-        """Let a class alarm that is on name the class that has taken over; say whether it did."""
+    def _follow_class(self, watch: Watch, chances: dict[str, float]) -> None:
+        """Let a class alarm that is on name the class that has taken over."""
         on = self._settings.on_probability
         rivals = [name for name in self._alarming(*chances) if chances[name] >= on]
         is_overtaken = rivals and watch.label not in rivals
         watch.overtaken_rows = watch.overtaken_rows + 1 if is_overtaken else 0
-        if watch.overtaken_rows < self._settings.off_delay_rows:
-            return False
-        watch.label, watch.overtaken_rows = rivals[0], 0
-        if watch.cause == "class":
-            watch.cause = None  # So that it is published again.
-        return True
+        if watch.overtaken_rows >= self._settings.off_delay_rows:
+            watch.label, watch.overtaken_rows = rivals[0], 0
+            if watch.cause == "class":
+                watch.cause = None  # So that it is published again.
 
     def _find_alarming(self, *classes: str) -> list[str]:
         return [name for name in classes if class_key(name) in self.classes]
@@ -247,7 +265,7 @@ class Alarms:
         for source, watch in sorted(self.watches.items()):
             if not self._is_due(watch, now):
                 continue
-            overdue_s = now - self._silent_at(watch)
+            overdue_s, watch.at_rest = now - self._silent_at(watch), False
             if watch.silent or overdue_s > CLOCK_STEP_S or now < watch.heard:
                 watch.silent = False
                 _wait_anew(watch, now)

@@ -240,4 +240,4 @@ class Monitor:
         self._novelty, self._budget, self._asked = novelty, budget, saved.asked
         self._scoreboard, self._history = saved.scoreboard, saved.history
         self._error_drift, self._lessons, self._arrivals = saved.error_drift, [], []
-        self._alarms.watches, self._alarms.unwatched = saved.watches, saved.unwatched
+        self._alarms.restore(saved.watches, saved.unwatched)
