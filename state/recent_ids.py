@@ -47,5 +47,6 @@ class RecentIds:
             claim.label = label
 
     def forget_oldest(self) -> None:
-        for key in list(islice(self.claims, max(0, len(self.claims) - REMEMBERED))):
-            del self.claims[key]
+        """A dict from which keys are deleted would grow to twice the size of a new one."""
+        if (excess := len(self.claims) - REMEMBERED) > REMEMBERED // 4:
+            self.claims = dict(islice(self.claims.items(), excess, None))

@@ -43,8 +43,8 @@ def _load(path: Path) -> Config:
 
 def _spare_memory() -> None:
     """Settings for the whole process, which an embedded agent has to leave to its host."""
-    # numba would load scipy for a BLAS that no kernel uses.
-    sys.modules.setdefault("scipy", None)  # type: ignore[arg-type]
+    for unused in ("scipy", "yaml", "cffi"):  # numba loads each if it is installed.
+        sys.modules.setdefault(unused, None)  # type: ignore[arg-type]
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # glibc would keep each thread's peak for good, such as the copy made for a checkpoint.
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
