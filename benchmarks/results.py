@@ -5,6 +5,7 @@ percent) with the scores of other programs on the same rows. Without it, river's
 """
 
 import argparse
+import gc
 import csv
 import re
 import sys
@@ -241,6 +242,7 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--write", type=Path, metavar="PAGE", help="such as docs/results.md")
     arguments = parser.parse_args()
+    gc.set_threshold(50_000)  # As the command does.
     results = measure(arguments.folder, arguments.only, arguments.seeds)
     tables = {
         "seeds": f"Seeds averaged for `{DEFAULT_VARIANT}`, and for every variant on `electricity`: "

@@ -43,12 +43,6 @@ def interpret(value: Any) -> float | str | None:
     return number if abs(number) <= MAGNITUDE_MAX else None
 
 
-def named(fields: Fields) -> Named:
-    if isinstance(fields, tuple):
-        return dict(zip(fields[0], memoryview(fields[1]).cast("d").tolist(), strict=True))
-    return fields
-
-
 def getter(keys: list[Any]) -> Callable[[Any], tuple[Any, ...]]:
     """Like `itemgetter`, which gives no tuple for one key or none."""
     return itemgetter(*keys) if len(keys) > 1 else partial(_few, keys)
@@ -81,7 +75,8 @@ class Schema:
         if type(fields) is tuple:
             if fields[0] == self._numbers_in_order and len(fields[1]) == self._row.size:
                 return fields[1]
-            return self._arranged(*fields)
+            row, has_news = self._arranged(*fields)
+            return None if has_news else row
         if len(fields) != len(self.fields) or type(fields) is not dict:
             return None
         self._usual = self._usual or self._usual_reader()
@@ -90,8 +85,8 @@ class Schema:
         except (KeyError, TypeError, struct.error):
             return None
 
-    def _arranged(self, names: tuple[str, ...], doubles: bytes) -> bytes | None:
-        """Return packed numbers in the columns' order, unless one of them has no column."""
+    def _arranged(self, names: tuple[str, ...], doubles: bytes) -> tuple[bytes, bool]:
+        """Return packed numbers in the columns' order, and whether one of them has no column."""
         if (plan := self._plans.get(names)) is None:
             if len(self._plans) >= PLANS_MAX:
                 self._plans.clear()
@@ -100,9 +95,8 @@ class Schema:
             strangers = [at for at, name in enumerate(names) if name not in self.numbers]
             plan = self._plans[names] = np.array(origins, np.intp), strangers
         cells = np.frombuffer(doubles + _ABSENT, count=len(names) + 2)
-        if plan[1] and not all(math.isnan(cells[at]) for at in plan[1]):
-            return None
-        return cells[plan[0]].tobytes()
+        has_news = bool(plan[1]) and not all(math.isnan(cells[at]) for at in plan[1])
+        return cells[plan[0]].tobytes(), has_news
 
     def _usual_reader(self) -> Callable[[Named], Sequence[Any]]:
         """Expect a number of a field that has had one, and a known category of any other."""
@@ -127,8 +121,10 @@ class Schema:
 
     def pack(self, fields: Fields) -> bytes:
         """Return any row as doubles. NaN is missing, and unknown fields are left out."""
+        if isinstance(fields, tuple):
+            return self._arranged(*fields)[0]
         row = self._blank.copy()
-        for name, raw in named(fields).items():
+        for name, raw in fields.items():
             value = raw if type(raw) is float else interpret(raw)
             if type(value) is float:
                 if (column := self.numbers.get(name)) is not None:
@@ -150,7 +146,9 @@ class Schema:
 
     def adopt_fields(self, fields: Fields) -> None:
         """Give columns to whatever is new in a labelled row, whatever the order of its fields."""
-        numbers, categories, fields = self.numbers, self.categories, named(fields)
+        numbers, categories = self.numbers, self.categories
+        if isinstance(fields, tuple):
+            fields = dict(zip(fields[0], np.frombuffer(fields[1]).tolist(), strict=True))
         unknown = [
             name
             for name, raw in fields.items()

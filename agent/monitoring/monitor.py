@@ -57,6 +57,7 @@ class Monitor:
 
     def __init__(self, settings: MonitorSettings, seed: int, *, timer: bool = False) -> None:
         self._settings = settings
+        self._scores_novelty, self._asks = settings.novelty.enabled, settings.ask.budget > 0
         self._novelty = _novelty(settings)
         self._alarms = Alarms(settings.alarms, announce=settings.homeassistant.enabled, timer=timer)
         self._budget = Budget(settings.ask.budget, seed)
@@ -70,11 +71,11 @@ class Monitor:
     def observe(self, rows: list[WaitingRow], predictions: list[Prediction]) -> list[Notice]:
         """Set each prediction's novelty; return input drift, alarms and requests for labels."""
         notices = []
-        if self._settings.novelty.enabled and (moved := self._novelty.score(rows, predictions)):
+        if self._scores_novelty and (moved := self._novelty.score(rows, predictions)):
             notices = self._input_drifts(rows, moved)
         if changes := self._alarms.observe(rows, predictions):
             notices += self._log_alarms(changes)
-        if self._settings.ask.budget:
+        if self._asks:
             notices += self._ask(rows, predictions)
         return notices
 

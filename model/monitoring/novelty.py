@@ -137,11 +137,11 @@ class Novelty:
                 self.unscored += source.unscored
             parts.append(source.pack(source.header, row.time, doubles))
         packed, room = b"".join(parts), self._room
-        if room is None or len(packed) > room.size or len(rows) > room.rows:
-            state = self._series, self._trends, self._rules
-            room = self._room = _Room(len(packed), len(rows), state)
-        room.packed[: len(packed)] = packed
-        room.score(len(rows))
+        size, count = len(packed), len(parts)
+        if room is None or size > room.size or count > room.rows:
+            room = self._room = _Room(size, count, (self._series, self._trends, self._rules))
+        room.packed[:size] = packed
+        room.score(count)
         moved, names, at = [], self._names, 0
         for answer in answers:
             answer.novelty, novel, shifted, a, b, c = unpack_result(room.bytes, at * _RESULT_BYTES)
