@@ -5,8 +5,8 @@ percent) with the scores of other programs on the same rows. Without it, river's
 """
 
 import argparse
-import gc
 import csv
+import gc
 import re
 import sys
 import time

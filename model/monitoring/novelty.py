@@ -63,7 +63,7 @@ class Categories(Struct):
 class _Source:
     """A source's fields, and how to pack a row that has the same ones as its last."""
 
-    __slots__ = ("categories", "header", "indices", "names", "pack", "unscored")
+    __slots__ = ("categories", "header", "indices", "names", "pack_into", "size", "unscored")
 
     def __init__(self) -> None:
         self.indices: dict[str, int] = {}
@@ -73,21 +73,29 @@ class _Source:
     def lay_out(self, names: tuple[str, ...], indices: list[int], unscored: int) -> None:
         self.names, self.unscored = names, unscored
         self.header = struct.pack(f"{len(names) + 1}d", len(names), *indices)
-        self.pack = struct.Struct(f"{len(self.header)}sd{8 * len(names)}s").pack
+        row = struct.Struct(f"{len(self.header)}sd{8 * len(names)}s")
+        self.pack_into, self.size = row.pack_into, row.size
 
 
 class _Room:
-    """The kernel with its arrays, and views of them: for one row, numpy's calls cost too much."""
+    """The kernel's arrays, and views of them: for one row, numpy's calls cost too much."""
 
-    def __init__(
-        self, size: int, rows: int, state: tuple[Any, Any, tuple[int, float, int]]
-    ) -> None:
+    def __init__(self, size: int, rows: int, old: "_Room | None" = None) -> None:
         self.size, self.rows = size, rows
-        packed, self.results = np.empty(size // 8), np.zeros(rows, RESULT)
-        call = partial(score_rows, *state, packed, self.results)
+        self._doubles, self.results = np.empty(size // 8), np.zeros(rows, RESULT)
+        self.packed, self.bytes = (
+            self._doubles.view(np.uint8).data,
+            self.results.view(np.uint8).data,
+        )
+        self.score: partial[None] | None = None
+        if old:
+            self.packed[: old.size] = old.packed
+
+    def bind(self, *state: Any) -> partial[None]:
+        call = partial(score_rows, *state, self._doubles, self.results)
         call(0)
         self.score = undispatched(call)
-        self.packed, self.bytes = packed.view(np.uint8).data, self.results.view(np.uint8).data
+        return self.score
 
 
 class _Saved(Struct):
@@ -118,7 +126,7 @@ class Novelty:
         self._names: list[str] = []
         self._series = np.zeros((16, 2), SERIES)
         self._trends = np.zeros(16, TREND)
-        self._room: _Room | None = None
+        self._room = _Room(0, 0)
         self.unscored = 0  # Values of fields beyond FIELDS_MAX.
 
     def score(self, rows: Sequence[Row], answers: Sequence[Answer]) -> list[tuple[int, list[str]]]:
@@ -126,7 +134,7 @@ class Novelty:
 
         Return the places of the rows at which fields have moved for good, with those fields.
         """
-        parts = []
+        room, end, count = self._room, 0, len(rows)
         for row in rows:
             source = self._sources.get(row.source) or self._add_source(row.source)
             fields: Any = row.fields
@@ -135,13 +143,11 @@ class Novelty:
                 self._lay_out(source, names)
             if source.unscored:
                 self.unscored += source.unscored
-            parts.append(source.pack(source.header, row.time, doubles))
-        packed, room = b"".join(parts), self._room
-        size, count = len(packed), len(parts)
-        if room is None or size > room.size or count > room.rows:
-            room = self._room = _Room(size, count, (self._series, self._trends, self._rules))
-        room.packed[:size] = packed
-        room.score(count)
+            start, end = end, end + source.size
+            if end > room.size or count > room.rows:
+                room = self._room = _Room(max(2 * end, room.size), max(count, room.rows), room)
+            source.pack_into(room.packed, start, source.header, row.time, doubles)
+        (room.score or room.bind(self._series, self._trends, self._rules))(count)
         moved, names, at = [], self._names, 0
         for answer in answers:
             answer.novelty, novel, shifted, a, b, c = unpack_result(room.bytes, at * _RESULT_BYTES)
@@ -196,7 +202,7 @@ class Novelty:
         if len(self._names) == len(self._trends):
             self._series = np.concatenate([self._series, np.zeros_like(self._series)])
             self._trends = np.concatenate([self._trends, np.zeros_like(self._trends)])
-            self._room = None
+            self._room.score = None
         source.indices[name] = len(self._names)
         self._names.append(name)
 
