@@ -280,11 +280,17 @@ def overhead(folder: Path) -> None:
     def through_engine(engine: Engine, start: int, end: int) -> None:
         engine.handle(messages[2 * start : 2 * end])
 
-    print("| Part | Batch | Microseconds a row, without | With | Added |")
+    everything = {
+        "alarms": {"classes": [stream.classes[0]]},
+        "ask": {"budget": 0.1},
+        "homeassistant": {"enabled": True},
+    }
+    settings = {"defaults": {}, "everything": everything}
+    print("| Settings | Part | Batch | Microseconds a row, without | With | Added |")
     rows = len(stream) // TURN_ROWS * TURN_ROWS
-    for work, batch in product((through_pipeline, through_engine), (100, 1)):
+    for name, work, batch in product(settings, (through_pipeline, through_engine), (100, 1)):
         costs_us = [0.0, 0.0]
-        with new_engine() as bare, new_engine() as full:
+        with new_engine({}) as bare, new_engine(settings[name]) as full:
             bare.pipeline.monitor.observe = bare.pipeline.monitor.score = lambda *_: []
             gc.freeze()  # Or a collection walks this benchmark's own inputs.
             # They take turns, so that both meet the same load on the machine.
@@ -294,14 +300,17 @@ def overhead(folder: Path) -> None:
                     work(engine, start, start + batch)
                 costs_us[at] += (time.thread_time() - began) * 1e6 / rows
         costs = " | ".join(f"{cost:.1f}" for cost in costs_us)
-        print(f"| {work.__name__} | {batch} | {costs} | {costs_us[1] / costs_us[0] - 1:.0%} |")
+        added = costs_us[1] / costs_us[0] - 1
+        print(f"| {name} | {work.__name__} | {batch} | {costs} | {added:.0%} |")
 
 
 @contextmanager
-def new_engine() -> Iterator[Engine]:
+def new_engine(monitor: dict[str, object]) -> Iterator[Engine]:
     topics = {"inputs": [{"topic": "data", "id": "id"}], "labels": {"topic": "label"}}
     with TemporaryDirectory() as state_dir:
-        config = parse_config({"name": "benchmark", "state_dir": state_dir, **topics})
+        config = parse_config(
+            {"name": "benchmark", "state_dir": state_dir, "monitor": monitor, **topics}
+        )
         with open_engine(config, publishes=False) as engine:
             yield engine
 

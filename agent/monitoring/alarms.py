@@ -76,10 +76,6 @@ class Watch(Struct, gc=False):
 Watches = Annotated[dict[str, Watch], Meta(max_length=SOURCES_MAX)]
 
 
-def is_old(row: WaitingRow) -> bool:
-    return row.arrived - row.time > OLD_AFTER_S
-
-
 class Alarms:
     def __init__(self, settings: AlarmSettings, *, announce: bool, timer: bool) -> None:
         """With `announce`, a new source's alarm is published as off.
@@ -89,7 +85,7 @@ class Alarms:
         self._settings = settings
         self._announce, self._timer = announce, timer
         self.classes = {class_key(str(name)): str(name) for name in settings.classes}
-        self._alarming = lru_cache(maxsize=2)(self._find_alarming)
+        self._is_alarming = lru_cache(maxsize=256)(lambda name: class_key(name) in self.classes)
         on_novelty = settings.on_novelty if settings.novelty else math.inf
         # What leaves the novelty latch as it is: while it is off, and while it is on.
         self._steady_novelty = (-math.inf, on_novelty), (settings.off_novelty, math.inf)
@@ -119,7 +115,7 @@ class Alarms:
                 if (
                     watch.at_rest
                     and low < predictions[at].novelty < high
-                    and not (self.classes and self._class_turns(watch, predictions[at]))
+                    and (not self.classes or self._class_holds(watch, predictions[at]))
                 ):
                     continue
                 self._weigh_row(watch, row, predictions[at])
@@ -152,24 +148,39 @@ class Alarms:
         if prediction.label is not None:
             self._weigh_class(watch, row, prediction)
         self._weigh_novelty(watch, row, prediction)
-        is_pending = watch.by_class.rows or watch.by_novelty.rows or watch.missed_since
-        watch.at_rest = not (is_pending or watch.by_class.on or watch.settling_rows or watch.silent)
+        is_pending = watch.by_class.rows or watch.by_novelty.rows
+        is_pending = is_pending or watch.overtaken_rows or watch.missed_since > 0
+        watch.at_rest = not (is_pending or watch.settling_rows or watch.silent)
 
-    def _class_turns(self, watch: Watch, prediction: Prediction) -> bool:
-        chance, chances = 0.0, prediction.probabilities
-        for name in self._alarming(*chances):
-            chance += chances[name]
+    def _class_holds(self, watch: Watch, prediction: Prediction) -> bool:
+        """A quick look at the likeliest class, which mostly shows that the latch stays."""
+        label, confidence = prediction.label, prediction.confidence
+        if label is None or confidence is None:
+            return True
         if watch.by_class.on:
-            return chance <= self._settings.off_probability
-        return chance >= self._settings.on_probability
+            return label == watch.label and confidence > self._settings.off_probability
+        return not self._is_alarming(label) and 1 - confidence < self._settings.on_probability
 
     def _weigh_class(self, watch: Watch, row: WaitingRow, prediction: Prediction) -> None:
-        turns, chances = self._class_turns(watch, prediction), prediction.probabilities
-        if watch.by_class.on:
-            self._follow_class(watch, chances)
-        elif turns:
-            watch.label = max(self._alarming(*chances), key=chances.__getitem__)
-        self._weigh(watch.by_class, turns, row.time)
+        settings, latch = self._settings, watch.by_class
+        total, most, leader = 0.0, 0.0, None
+        for name, chance in prediction.probabilities.items():
+            if self._is_alarming(name):
+                total += chance
+                if chance > most:
+                    most, leader = chance, name
+        if not latch.on:
+            watch.label, watch.overtaken_rows = leader, 0
+        elif leader == watch.label or most < settings.on_probability:
+            watch.overtaken_rows = 0
+        elif watch.overtaken_rows + 1 < settings.off_delay_rows:
+            watch.overtaken_rows += 1
+        else:
+            watch.label, watch.overtaken_rows = leader, 0
+            if watch.cause == "class":
+                watch.cause = None  # So that it is published again, with the new class.
+        turns = total <= settings.off_probability if latch.on else total >= settings.on_probability
+        self._weigh(latch, turns, row.time)
 
     def _weigh_novelty(self, watch: Watch, row: WaitingRow, prediction: Prediction) -> None:
         settings, latch = self._settings, watch.by_novelty
@@ -192,20 +203,6 @@ class Alarms:
             return False
         fields, name = unpacked(row.fields), watch.fields[0]
         return fields.get(name) is None and f"{name}.rise" not in fields  # It may be a counter now.
-
-    def _follow_class(self, watch: Watch, chances: dict[str, float]) -> None:
-        """Let a class alarm that is on name the class that has taken over."""
-        on = self._settings.on_probability
-        rivals = [name for name in self._alarming(*chances) if chances[name] >= on]
-        is_overtaken = rivals and watch.label not in rivals
-        watch.overtaken_rows = watch.overtaken_rows + 1 if is_overtaken else 0
-        if watch.overtaken_rows >= self._settings.off_delay_rows:
-            watch.label, watch.overtaken_rows = rivals[0], 0
-            if watch.cause == "class":
-                watch.cause = None  # So that it is published again.
-
-    def _find_alarming(self, *classes: str) -> list[str]:
-        return [name for name in classes if class_key(name) in self.classes]
 
     def _weigh(self, latch: Latch, for_change: bool, time: float) -> None:
         if not for_change:

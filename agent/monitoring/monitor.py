@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Struct
 
 from redpso.agent.monitoring import advice, wording
-from redpso.agent.monitoring.alarms import Alarms, Watches, is_old
+from redpso.agent.monitoring.alarms import OLD_AFTER_S, Alarms, Watches
 from redpso.agent.monitoring.history import Event, History, Log
 from redpso.agent.monitoring.records import Count, iso
 from redpso.agent.monitoring.scoreboard import Scoreboard
@@ -89,19 +89,20 @@ class Monitor:
         notices = []
         for at, fields in moved:
             row = rows[at]
-            if self._settings.drift.inputs and not is_old(row):
+            if self._settings.drift.inputs and row.arrived - row.time <= OLD_AFTER_S:
                 text = f"{', '.join(fields)} moved to a new level"
                 event = Event(row.arrived, "drift", row.source, text)
                 notices.append(self._drift("input_drifts", event, signal="inputs", fields=fields))
         return notices
 
     def _ask(self, rows: list[WaitingRow], predictions: list[Prediction]) -> list[Notice]:
-        asks = [
-            Notice("ask", row.source, msgspec.to_builtins(prediction))
-            for row, prediction in zip(rows, predictions, strict=True)
-            if not is_old(row) and self._budget.asks(prediction.confidence, row.source)
-        ]
-        self._asked += len(asks)
+        asks, at, wants = [], 0, self._budget.asks
+        for row in rows:
+            is_live = row.arrived - row.time <= OLD_AFTER_S
+            if is_live and wants(predictions[at].confidence, row.source):
+                asks.append(Notice("ask", row.source, msgspec.to_builtins(predictions[at])))
+                self._asked += 1
+            at += 1  # noqa: SIM113 - for a lone row, `enumerate` costs more than the rest
         return asks
 
     def score(self, lessons: list[Lesson], arrivals: list[float]) -> list[Notice]:

@@ -13,4 +13,4 @@ Seconds = Annotated[float, Meta(ge=-5e10, le=2e11)]  # A duration, or a time sin
 
 
 def iso(time: float) -> str:
-    return datetime.fromtimestamp(time, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    return datetime.fromtimestamp(time, UTC).isoformat(timespec="seconds").replace("+00:00", "Z")

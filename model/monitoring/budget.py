@@ -40,30 +40,28 @@ class Budget:
     def asks(self, confidence: float | None, source: str) -> bool:
         """Say whether to ask for this row's label. Call it once for every row, in order."""
         state, share = self._state, self._share
-        if share in (0, 1):
+        if not 0 < share < 1:
             return bool(share)
-        doubt = 1 - min(confidence or 0, 1)
+        doubt = 1.0 if not confidence else 1.0 - confidence if confidence < 1 else 0.0
         state.rows += 1
-        weight = max(1 / state.rows, share / DOUBT_MEMORY_LABELS)
+        weight = share / DOUBT_MEMORY_LABELS
+        if state.rows * weight < 1:
+            weight = 1 / state.rows
         state.usual_doubt += weight * (doubt - state.usual_doubt)
-        state.credit = min(state.credit + share, CREDIT_MAX)
-        waited = state.rows_since_label.get(source, 0) + 1
-        asked = state.credit >= 1 and (state.rows == 1 or self._worth(doubt, waited) > 1)
-        state.credit -= asked
-        if source in state.rows_since_label or len(state.rows_since_label) < SOURCES_MAX:
-            state.rows_since_label[source] = 0 if asked else waited
+        credit = state.credit + share if state.credit + share < CREDIT_MAX else CREDIT_MAX
+        waits = state.rows_since_label
+        waited = waits.get(source, 0) + 1
+        asked = credit >= 1
+        if asked and state.rows > 1:
+            # A linear congruential generator, whose whole state is one number in a snapshot.
+            state.random = (state.random * 1_664_525 + 1_013_904_223) & 0xFFFFFFFF
+            worth = (doubt / (state.usual_doubt + 1e-9) + CURIOSITY) * math.sqrt(waited * share)
+            luck = 1 + CHANCE * (state.random / 2**31 - 1)
+            asked = worth * luck * math.exp((credit - RESERVE_LABELS) / RESERVE_SCALE) > 1
+        state.credit = credit - asked
+        if source in waits or len(waits) < SOURCES_MAX:
+            waits[source] = 0 if asked else waited
         return asked
-
-    def _worth(self, doubt: float, waited_rows: int) -> float:
-        state = self._state
-        # A linear congruential generator, whose whole state is one number in a snapshot.
-        state.random = (state.random * 1_664_525 + 1_013_904_223) % 2**32
-        return (
-            (doubt / (state.usual_doubt + 1e-9) + CURIOSITY)
-            * math.sqrt(waited_rows * self._share)
-            * (1 + CHANCE * (state.random / 2**31 - 1))
-            * math.exp((state.credit - RESERVE_LABELS) / RESERVE_SCALE)
-        )
 
     def snapshot(self) -> dict[str, Any]:
         snapshot: dict[str, Any] = msgspec.to_builtins(self._state)
