@@ -90,7 +90,7 @@ class Hybrid(Ensemble):
         return shown if fits and wanted else shown[:0]
 
     def _polynomial_voter(self, batch: Batch) -> partial[None]:
-        kept = self.memory.kept
+        kept, self._discriminant = self.memory.kept, None  # It would miss these rows.
         if self._polynomial is None:
             self._polynomial = new_polynomial(self._polynomial_columns(), self.classes)
             known = int(batch.steps["remembered"][0])

@@ -60,8 +60,8 @@ def _lay_bins(kept: Rows, rows: Ints, columns: Ints, work: Floats, seed: int) ->
         scales[k] = f32(BINS / 1.2) / span
 
 
-@kernel_in_place
-def score_cuts(kept: Rows, rows: Ints, columns: Ints, bench: Bench, seed: int) -> None:
+@kernel_part
+def _score_cuts(kept: Rows, rows: Ints, columns: Ints, bench: Bench, seed: int) -> None:
     """Leave in `bench.work[GAIN]` the nats gained by a cut after each bin of each column.
 
     `bench.tally` must be nonzero for the classes of `rows`. Missing values count for neither side.
@@ -101,6 +101,12 @@ def score_cuts(kept: Rows, rows: Ints, columns: Ints, bench: Bench, seed: int) -
         left, right = lefts[at], rights[at]
         gain = gains[at] - plogp(left) - plogp(right) + plogp(left + right)
         gains[at] = gain if min(left, right) >= ONE else ZERO
+
+
+@kernel_in_place
+def score_cuts(kept: Rows, rows: Ints, columns: Ints, bench: Bench, seed: int) -> None:
+    """Kernels call the part: one that called this would round otherwise once it is cached."""
+    _score_cuts(kept, rows, columns, bench, seed)
 
 
 @kernel_part
@@ -174,7 +180,7 @@ def grow_sapling(
         for k in range(tried):
             other = k + pick(seed, at * CANDIDATES_MAX + k, width - k)
             columns[k], columns[other] = columns[other], columns[k]
-        score_cuts(kept, rows, columns[:tried], bench, seed + at + 1)
+        _score_cuts(kept, rows, columns[:tried], bench, seed + at + 1)
         k, threshold, gain, missing_right = _choose_cut(bench.work, tried, chance, seed + at + 1)
         whole_gain = gain * max(len(rows) / ROWS_PER_SPLIT, 1.0)
         least_gain = least_gain if at else least_share * whole_gain

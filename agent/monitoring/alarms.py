@@ -88,7 +88,7 @@ class Alarms:
         self._is_alarming = lru_cache(maxsize=256)(lambda name: class_key(name) in self.classes)
         on_novelty = settings.on_novelty if settings.novelty else math.inf
         # What leaves the novelty latch as it is: while it is off, and while it is on.
-        self._steady_novelty = (-math.inf, on_novelty), (settings.off_novelty, math.inf)
+        self._steady_novelty = (-math.inf, on_novelty), (settings.on_novelty, math.inf)
         self.watches: dict[str, Watch] = {}
         self.unwatched = 0  # Rows of sources beyond SOURCES_MAX.
 
@@ -115,7 +115,10 @@ class Alarms:
                 if (
                     watch.at_rest
                     and low < predictions[at].novelty < high
-                    and (not self.classes or self._class_holds(watch, predictions[at]))
+                    and (
+                        not (self.classes or watch.by_class.on)
+                        or self._class_holds(watch, predictions[at])
+                    )
                 ):
                     continue
                 self._weigh_row(watch, row, predictions[at])
@@ -158,7 +161,8 @@ class Alarms:
         if label is None or confidence is None:
             return True
         if watch.by_class.on:
-            return label == watch.label and confidence > self._settings.off_probability
+            is_same = label == watch.label and self._is_alarming(label)
+            return is_same and confidence > self._settings.off_probability
         return not self._is_alarming(label) and 1 - confidence < self._settings.on_probability
 
     def _weigh_class(self, watch: Watch, row: WaitingRow, prediction: Prediction) -> None:

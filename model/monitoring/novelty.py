@@ -91,8 +91,8 @@ class _Room:
         if old:
             self.packed[: old.size] = old.packed
 
-    def bind(self, *state: Any) -> partial[None]:
-        call = partial(score_rows, *state, self._doubles, self.results)
+    def bind(self, series: Any, trends: Any, rules: tuple[int, float, int]) -> partial[None]:
+        call = partial(score_rows, series, trends, rules, self._doubles, self.results)
         call(0)
         self.score = undispatched(call)
         return self.score

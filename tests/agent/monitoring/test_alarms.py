@@ -217,3 +217,13 @@ def test_a_class_alarm_names_the_class_that_has_taken_over():
     notices = predict(monitor, [0.9] * 5 + [0.1, 0.9] * 20 + [0.1] * 50)
     assert [notice.body["class"] for notice in notices] == ["fault", "ok"]
     assert notices[0].body["since"] == notices[1].body["since"]
+
+
+def test_a_class_alarm_that_is_no_longer_wanted_clears_after_an_unanswered_row():
+    monitor, changed = watching_faults(), monitor_with()
+    predict(monitor, [0.9] * 5)
+    changed.restore(monitor.snapshot())
+    [prediction] = predictions_of(rows := rows_of([{}], at=5))
+    prediction.label = prediction.confidence = None
+    changed.observe(rows, [prediction])
+    assert changes(predict(changed, [0.9] * 20, at=6)) == [("off", "class")]
