@@ -23,6 +23,7 @@ lint: $(VENV)/.lint
 speed: $(VENV)/.test
 	$(VENV)/bin/python benchmarks/daemon.py
 	$(VENV)/bin/python benchmarks/formats.py
+	$(VENV)/bin/python benchmarks/reading.py
 	$(VENV)/bin/python benchmarks/learner.py $(STREAMS)
 
 $(VENV)/.%: pyproject.toml | $(VENV)/bin/pip

@@ -7,6 +7,7 @@ from msgspec import Struct
 from redpso.state.records import WaitingRow
 
 REMEMBERED = 50_000
+_PARTS_MAX = 16
 
 
 class Claim(Struct, gc=False):
@@ -16,6 +17,7 @@ class Claim(Struct, gc=False):
     content: int | None = None  # A hash of its reading.
     channel: str = ""  # The topic that this came on.
     label: str | None = None  # What its row was given.
+    parts: tuple[int | None, ...] = ()  # The contents that came on its other topics.
 
 
 class RecentIds:
@@ -31,14 +33,15 @@ class RecentIds:
 
         On another of the source's topics it only shares it: both may be parts of one row.
         """
-        key = hash((source, row_id))
+        key, claim = hash((source, row_id)), Claim(next_seq, content, channel)
         if before := self.claims.pop(key, None):
-            if before.content == content:
+            if before.content == content or content in before.parts:
                 self.claims[key] = before
                 return True
             if before.channel != channel:
-                next_seq = before.from_seq
-        self.claims[key] = Claim(next_seq, content, channel)
+                claim.from_seq = before.from_seq
+                claim.parts = (before.content, *before.parts)[:_PARTS_MAX]
+        self.claims[key] = claim
         return False
 
     def set_label(self, row: WaitingRow, label: str) -> None:

@@ -418,3 +418,11 @@ def test_a_forgotten_fault_still_keeps_the_default_class_away(tmp_path, pass_tim
         pass_time(22 * DAY_S)
         settle(engine)
         assert [row.time for row in stored(engine)] == [plant.START]
+
+
+def test_the_parts_of_a_reading_on_several_topics_are_each_duplicates(tmp_path):
+    settings = plant.config(tmp_path, inputs=[{"topic": "d/{source}/+", "id": "id"}])
+    with open_engine(settings, publishes=False) as engine:
+        for name in "xyzxyz":
+            send(engine, f"d/p1/{name}", {"id": 1, name: 1})
+        assert counted(engine, "readings", "duplicates") == [3, 3]

@@ -172,3 +172,13 @@ def test_confidence_matches_accuracy(variant):
     confidence, right = answers.probabilities.max(axis=1), np.array(answers.labels) == labels
     gaps = np.bincount((10 * confidence).astype(int), right - confidence)
     assert np.abs(gaps).sum() / len(labels) < 0.02
+
+
+def test_threads_change_nothing_when_a_new_class_ends_the_polynomial():
+    values = np.random.default_rng(0).random((24, 4_000))
+    columns = {f"c{at:02}": column for at, column in enumerate(values)}
+    labels = (values[0] * 8).astype(int).astype(str).tolist()
+    labels[3_600] = "new"
+    steps = np.arange(4_000).repeat(2), [step for label in labels for step in (None, label)]
+    one, two = (Learner(threads=threads).run_table(columns, *steps) for threads in (1, 2))
+    assert np.array_equal(one.probabilities, two.probabilities)
