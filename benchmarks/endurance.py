@@ -68,7 +68,7 @@ def watch(daemon, seconds):
     return seen
 
 
-def starvation(rows_per_second=4_000, busy_loops=12):
+def starvation(rows_per_second=6_000, busy_loops=12):
     os.sched_setaffinity(0, {0})
     with bench(more="") as (broker, daemon):
         daemon.start(preexec_fn=on_core(1))
