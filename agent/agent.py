@@ -185,8 +185,7 @@ class Agent:
         async with self._changing:
             self._running = None
         await runner.stop()
-        if runner.ended.done():
-            runner.ended.result()  # No checkpoint is then written: the state may be half changed.
+        runner.ended.result()  # After a failure no checkpoint is written: the state may be unsound.
 
     def _serve_metrics(self, config: Config) -> None:
         loop = asyncio.get_running_loop()

@@ -118,7 +118,6 @@ def by_moment(readings: list[Reading], most_fields: int) -> list[Reading]:
             agrees = all(held.get(name, value) == value for name, value in fields.items())
             is_news = not fields.keys() <= held.keys()
             if agrees and is_news and len(held) + len(fields) <= most_fields:
-                first.fields = held
                 held.update(fields)
                 continue
         latest[moment] = reading
