@@ -16,6 +16,9 @@ from paho.mqtt.reasoncodes import ReasonCode
 from redpso.agent.errors import UserError
 from redpso.agent.mqtt.client import CONNECT_TIMEOUT_S, new_client, send_without_delay
 from redpso.agent.mqtt.settings import MqttSettings
+from redpso.agent.mqtt.wire import LOST, Wire
+from redpso.agent.mqtt.wire3 import Wire3
+from redpso.agent.mqtt.wire5 import Wire5
 
 RETRY_FIRST_S, RETRY_MAX_S = 0.1, 8
 _STABLE_S = 2  # A connection that ends sooner does not reset the wait.
@@ -24,12 +27,12 @@ log = logging.getLogger("redpso")
 
 
 class Connection:
-    """Each attempt gets a new paho client, so nothing stale is sent on a new connection."""
+    """paho dials and logs in. Each attempt gets a new client, so nothing stale is sent."""
 
     persistent = False
 
     def __init__(self, settings: MqttSettings, client_id: str) -> None:
-        self.client: Client | None = None  # Set while the broker has accepted us.
+        self.wire: Wire | None = None  # Set while the broker has accepted us.
         self.problem: str | None = "not connected yet"
         self.failures = 0  # In a row.
         self.busy_s = 0.0
@@ -40,7 +43,7 @@ class Connection:
         self._link: tuple[Client, socket.socket] | None = None
         self._ended = asyncio.Event()
         self._logged: str | None = None
-        self._leaving = False
+        self._listening = self._leaving = False
         new_client(settings, client_id)  # A bad certificate or password file is an error now.
 
     async def run(self) -> None:
@@ -60,28 +63,31 @@ class Connection:
             wait_s = min(RETRY_MAX_S, RETRY_FIRST_S * 2 ** min(self.failures - 1, 16))
             await asyncio.sleep(wait_s * random.uniform(0.5, 1))
 
-    def flush(self, *, cork: bool = False) -> None:
-        """Write what paho has queued; with `cork`, in as few TCP segments as can be."""
+    def flush(self) -> None:
+        """Write what is queued, and notice if the connection has ended."""
         if self._link is None:
             return
         client, tcp = self._link
-        if client.want_write():
-            if cork:
-                tcp.setsockopt(socket.IPPROTO_TCP, socket.TCP_CORK, 1)
+        if self.wire:
+            is_written, lost = self.wire.write(), self.wire.lost
+        else:
             client.loop_write()
-            if cork:
-                tcp.setsockopt(socket.IPPROTO_TCP, socket.TCP_CORK, 0)
-        if client.socket() is None:
+            is_written, lost = not client.want_write(), None if client.socket() else LOST
+        if lost:
+            self.problem = lost if self.problem in (None, "connecting") else self.problem
             self._detach()
-        elif client.want_write():
+        elif is_written:
+            self._written()
+        else:
             self._loop.add_writer(tcp, self._on_writable)
 
     async def disconnect(self) -> None:
         """Leave politely, so that the broker reads all that we sent and publishes no will."""
         self._leaving = True
-        if self.client and self._link:
+        if self.wire and self._link:
             with self._link[1].dup() as tcp:
-                self.client.disconnect()
+                self.listen(False)
+                self.wire.disconnect()
                 self.flush()
                 # Closing with unread input would reset the connection and lose our last packets.
                 try:
@@ -90,12 +96,14 @@ class Connection:
                             pass
                 except OSError:
                     pass
+            self._detach()
 
     def listen(self, wanted: bool) -> None:
         """While nobody listens, TCP holds the broker back."""
+        self._listening = wanted
         if self._link and wanted:
             self._loop.add_reader(self._link[1], self._on_readable)
-            self._loop.call_soon(self._read_decrypted)
+            self._loop.call_soon(self._on_readable)  # What has left the socket wakes nobody.
         elif self._link:
             self._loop.remove_reader(self._link[1])
 
@@ -103,18 +111,21 @@ class Connection:
         """Set the client up, and return the properties of its MQTT 5 CONNECT."""
         raise NotImplementedError
 
-    def _opened(self, client: Client, resumed: bool, properties: Properties | None) -> None:
+    def _opened(self, wire: Wire, resumed: bool, properties: Properties | None) -> None:
         raise NotImplementedError
 
-    def _read(self, client: Client) -> None:
+    def _read(self, wire: Wire) -> None:
         raise NotImplementedError
+
+    def _written(self) -> None:
+        """All that was queued is on its way."""
 
     async def _serve(self) -> None:
         client = await asyncio.to_thread(self._connect)
         connection = client.socket()
         if connection is None:
             raise ConnectionError("the broker closed the connection")
-        client.on_connect, client.on_disconnect = self._on_connect, self._on_disconnect
+        client.on_connect = self._on_connect
         client.on_socket_register_write = lambda *_: None  # paho then leaves writing to `flush`.
         started, self.problem = time.monotonic(), "connecting"
         # Our own copy of the socket stays valid until it is off the loop.
@@ -125,12 +136,13 @@ class Connection:
             try:
                 self.listen(True)
                 while self._link:
-                    client.loop_misc()
+                    if self.wire:
+                        self.wire.keep_alive()
                     self.flush()
                     waited_s = time.monotonic() - started
-                    if self.client is None and self._link and waited_s > CONNECT_TIMEOUT_S:
+                    if self.wire is None and self._link and waited_s > CONNECT_TIMEOUT_S:
                         raise TimeoutError("the broker does not answer")
-                    if self.client and waited_s > _STABLE_S and self._logged:
+                    if self.wire and waited_s > _STABLE_S and self._logged:
                         log.info("%s, %s: connected", self._settings.url, self._client_id)
                         self.failures, self._logged = 0, None
                     await wait_for_event(self._ended, min(3, self._settings.keepalive_s / 4))
@@ -160,31 +172,26 @@ class Connection:
         if reason.is_failure:
             hint = '; try protocol = "3.1.1"' if "protocol version" in str(reason) else ""
             self.problem = f"the broker refused the connection: {reason}{hint}"
-        else:
-            self.client, self.problem = client, None
-            self._opened(client, flags.session_present, properties)
-
-    def _on_disconnect(
-        self, _client: Client, _data: object, _flags: object, reason: ReasonCode, _more: object
-    ) -> None:
-        if self.problem in (None, "connecting"):
-            told = reason.is_failure and str(reason) != "Unspecified error"
-            self.problem = "the connection was lost" + (f": {reason}" if told else "")
+        elif self._link and (connection := client.socket()):
+            keepalive_s = getattr(properties, "ServerKeepAlive", 0) or self._settings.keepalive_s
+            is_v5 = self._settings.protocol == "5"
+            self.wire = Wire5(connection, keepalive_s) if is_v5 else Wire3(*self._link)
+            self.problem = None
+            self._opened(self.wire, flags.session_present, properties)
 
     def _on_readable(self) -> None:
-        if self._link:
-            started = time.monotonic()
-            self._read(self._link[0])
-            self.flush(cork=True)
-            if self._secure:
-                self._loop.call_soon(self._read_decrypted)
-            self.busy_s += time.monotonic() - started
-
-    def _read_decrypted(self) -> None:
-        """Bytes that TLS has already decrypted do not wake the loop."""
-        pending = getattr(self._link and self._link[0].socket(), "pending", None)
-        if pending and pending():
-            self._on_readable()
+        if not (self._link and self._listening):
+            return
+        started, client = time.monotonic(), self._link[0]
+        if self.wire:
+            self._read(self.wire)
+        else:
+            client.loop_read()  # One packet: the answer to the login.
+        self.flush()
+        pending = self._secure and self._link and getattr(client.socket(), "pending", None)
+        if pending and pending():  # Bytes that TLS has decrypted do not wake the loop.
+            self._loop.call_soon(self._on_readable)
+        self.busy_s += time.monotonic() - started
 
     def _on_writable(self) -> None:
         if self._link:
@@ -195,7 +202,7 @@ class Connection:
         if self._link:
             self._loop.remove_reader(self._link[1])
             self._loop.remove_writer(self._link[1])
-        self._link = self.client = None
+        self._link = self.wire = None
         self._ended.set()
 
 

@@ -50,7 +50,7 @@ class Link:
 
     @property
     def connected(self) -> bool:
-        return bool(self.subscriber.client and self.subscriber.subscribed and self.publisher.client)
+        return bool(self.subscriber.wire and self.subscriber.subscribed and self.publisher.wire)
 
     @property
     def busy_s(self) -> float:
@@ -147,7 +147,7 @@ class Link:
         return part, [warning for warning in warnings if warning]
 
     async def drain(self) -> None:
-        if self.publisher.client:
+        if self.publisher.wire:
             await wait_for_event(self.publisher.drained, 5)
 
     async def disconnect(self) -> None:

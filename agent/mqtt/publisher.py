@@ -10,10 +10,10 @@ from collections import deque
 
 from paho.mqtt.client import Client
 from paho.mqtt.properties import Properties
-from paho.mqtt.reasoncodes import ReasonCode
 
 from redpso.agent.mqtt.connection import Connection
 from redpso.agent.mqtt.settings import MqttSettings
+from redpso.agent.mqtt.wire import Confirmed, Wire
 from redpso.state.outbox import Outbox, Outgoing
 
 ROOM_MESSAGES, ROOM_BYTES = 1_000, 2 << 20  # Beyond these, input waits.
@@ -46,12 +46,11 @@ class Publisher(Connection):
         while len(self._queue) > QUEUE_MAX:
             dropped = self._queue.popleft()
             self._bytes -= len(dropped.payload)
-            self._outbox.confirmed = max(
-                self._outbox.confirmed, dropped.number
-            )  # Off the disk too.
+            # This takes it off the disk too.
+            self._outbox.confirmed = max(self._outbox.confirmed, dropped.number)
             self._outbox.given_up += 1
         self._fill_window()
-        self.flush(cork=len(messages) > 1)
+        self.flush()
 
     def say(self, availability: bytes) -> None:
         self.send([Outgoing(self._availability_topic, availability, retain=True)])
@@ -60,11 +59,10 @@ class Publisher(Connection):
         return [message for message in (*self._in_flight.values(), *self._queue) if message.number]
 
     def _prepare(self, client: Client) -> None:
-        client.on_publish = self._on_publish
         client.max_inflight_messages = 0  # The window is ours: paho ignores the broker's.
         client.will_set(self._availability_topic, b"offline", qos=1, retain=True)
 
-    def _opened(self, client: Client, resumed: bool, properties: Properties | None) -> None:
+    def _opened(self, wire: Wire, resumed: bool, properties: Properties | None) -> None:
         untold = _WINDOW_MAX if self._settings.protocol == "5" else _WINDOW_UNTOLD
         self._window = min(_WINDOW_MAX, getattr(properties, "ReceiveMaximum", untold))
         self._packet_bytes_max = getattr(properties, "MaximumPacketSize", 1 << 28)
@@ -73,34 +71,37 @@ class Publisher(Connection):
         self._loop.call_soon(self.on_ready)
         self._in_flight.clear()
 
-    def _read(self, client: Client) -> None:
-        client.loop_read()  # It reads as many confirmations as are due.
+    def _read(self, wire: Wire) -> None:
+        for packet in wire.packets():
+            if type(packet) is Confirmed and packet.packet_id in self._in_flight:
+                self._confirm(packet.packet_id, packet.refusal)
         self._fill_window()
 
+    def _written(self) -> None:
+        if not self._qos and self._in_flight:  # No confirmation will come.
+            for packet_id in list(self._in_flight):
+                self._confirm(packet_id, None)
+            self._loop.call_soon(self.send, [])
+
     def _fill_window(self) -> None:
-        client, queue = self.client, self._queue
-        while client and queue and len(self._in_flight) < self._window:
+        wire, queue = self.wire, self._queue
+        while wire and queue and len(self._in_flight) < self._window:
             message = queue.popleft()
             if len(message.payload) + 4 * len(message.topic) + 16 > self._packet_bytes_max:
                 # The broker would hang up on it, at every try.
                 self._refused(message, "it is larger than the broker allows")
                 self._bytes -= len(message.payload)
                 continue
-            sent = client.publish(message.topic, message.payload, self._qos, message.retain)
-            self._in_flight[sent.mid] = message
+            self._in_flight[wire.publish(message, self._qos)] = message
         self._update_events()
 
-    def _on_publish(
-        self, _client: Client, _data: object, packet_id: int, reason: ReasonCode, _more: object
-    ) -> None:
+    def _confirm(self, packet_id: int, refusal: str | None) -> None:
         message = self._in_flight.pop(packet_id)
         self._bytes -= len(message.payload)
         if message.number:
             self._outbox.confirmed = message.number  # MQTT confirms in order.
-            if reason.is_failure:
-                self._refused(message, str(reason))
-        if not self._qos:  # No confirmation will come to wake us.
-            self._loop.call_soon(self.send, [])
+            if refusal:
+                self._refused(message, refusal)
 
     def _refused(self, message: Outgoing, why: str) -> None:
         self._outbox.given_up += 1
