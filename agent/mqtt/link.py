@@ -77,7 +77,7 @@ class Link:
             self._suspected_window = None
             if now - acknowledged_at < _RELEASE_S:
                 self.window = min(self.window, window)
-        return self.subscriber.take()
+        return self.subscriber.take(self.window)
 
     def handled(self, receipt: Receipt, cells: int) -> None:
         self.subscriber.fit_batches(cells)

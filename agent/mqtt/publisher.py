@@ -60,7 +60,9 @@ class Publisher(Connection):
 
     def _prepare(self, client: Client) -> None:
         client.max_inflight_messages = 0  # The window is ours: paho ignores the broker's.
-        client.will_set(self._availability_topic, b"offline", qos=1, retain=True)
+        if "QoS not supported" in (self.problem or ""):  # It was the will that was refused.
+            self._qos = 0
+        client.will_set(self._availability_topic, b"offline", self._qos, retain=True)
 
     def _opened(self, wire: Wire, resumed: bool, properties: Properties | None) -> None:
         untold = _WINDOW_MAX if self._settings.protocol == "5" else _WINDOW_UNTOLD

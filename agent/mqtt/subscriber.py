@@ -20,6 +20,8 @@ from redpso.agent.mqtt.wire import Subscribed, Wire
 BATCH_MESSAGES_MAX = 500
 BATCH_BYTES_FIRST, BATCH_BYTES_MAX = 8 << 10, 128 << 10
 BATCH_CELLS_MAX = 200_000
+# A batch costs as much as a dozen messages, so in a rush the next one is left to gather.
+RUSH_MESSAGES, GATHER_S = 8, 0.01
 _PACKET_BYTES_MAX = 16 << 20  # The broker drops anything larger, unless the config allows more.
 
 log = logging.getLogger("redpso")
@@ -68,16 +70,22 @@ class Subscriber(Connection):
         self._now = ArrivalClock()
         self._subscription_of = lru_cache(maxsize=8192)(self._find_subscription)
 
-    def take(self) -> tuple[list[Input], Receipt]:
-        """Return whatever has arrived."""
-        if not (self._listening or self._deaf):
-            self.listen(True)
+    def take(self, window: int) -> tuple[list[Input], Receipt]:
+        """Return whatever has arrived. Near the broker's `window`, waiting would gather nothing."""
+        if not self._listening:
+            self._resume()
+        elif RUSH_MESSAGES <= len(self._inbox) < window // 4:
+            self.listen(False)
+            self._loop.call_later(GATHER_S, self._resume)
         self._taken_bytes = self._inbox_bytes
         taken = self._inbox, self._receipt
         self._inbox, self._inbox_bytes, self._receipt = [], 0, Receipt(self.wire, [])
         self.waiting_since = None
         self.ready.clear()
         return taken
+
+    def _resume(self) -> None:
+        self.listen(not self._deaf)
 
     def fit_batches(self, cells: int) -> None:
         """Note how many values the last batch's rows held. With a join, a few bytes make many."""
