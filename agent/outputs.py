@@ -26,5 +26,6 @@ class Notice(Struct):
 
     kind: str  # The last level of its topic.
     source: str | None  # None: it concerns the whole agent.
-    body: dict[str, Any]  # Empty: the source is gone, with all that the broker retains of it.
+    # Empty: the source is gone, with all that the broker retains of it.
+    body: dict[str, Any] | Prediction
     retain: bool = False

@@ -72,7 +72,7 @@ def watch(values: np.ndarray, step_s: float = 1) -> tuple[list[float], list[int]
     """Return each row's novelty, the rows that raised an alarm, and the drift events."""
     rows = as_rows(values, step_s)
     predictions = blank(rows)
-    notices = Monitor(MonitorSettings(), 0).observe(rows, predictions)
+    notices = Monitor(MonitorSettings(), 0).observe(rows, predictions, [])
     raised = [
         round((datetime.fromisoformat(notice.body["since"]) - START).total_seconds() / step_s)
         for notice in notices
@@ -251,7 +251,7 @@ def speed(folder: Path) -> None:
             monitor = Monitor(MonitorSettings(), 0)
             start = time.process_time()
             for some_rows, some_predictions, some_lessons in batches:
-                monitor.observe(some_rows, some_predictions)
+                monitor.observe(some_rows, some_predictions, [])
                 monitor.score(some_lessons, arrivals)
             runs_s.append(time.process_time() - start)
         print(f"| {width} | {sources:,} | {batch} | {min(runs_s) / len(rows) * 1e6:.1f} |")

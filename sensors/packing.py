@@ -9,6 +9,8 @@ from typing import Any
 
 from redpso.sensors.records import Fields, Packed
 
+_double_at = struct.Struct("d").unpack_from
+
 
 def packed(fields: Fields | Packed) -> Fields | Packed:
     """Return `fields` packed, or as they are if one is a category. NaN is missing."""
@@ -32,6 +34,13 @@ def unpacked(fields: Fields | Packed) -> Fields:
         pairs = zip(fields[0], memoryview(fields[1]).cast("d").tolist(), strict=True)
         return {name: number if number == number else None for name, number in pairs}
     return fields
+
+
+def has_value(fields: Fields | Packed, name: str) -> bool:
+    if isinstance(fields, dict):
+        return fields.get(name) is not None
+    names, doubles = fields
+    return name in names and not math.isnan(_double_at(doubles, 8 * names.index(name))[0])
 
 
 @lru_cache(maxsize=128)

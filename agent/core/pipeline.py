@@ -183,7 +183,7 @@ class Pipeline:
         if self._rows:
             predictions = _answer(self._rows, answers, self.learner.mode)
             if not self._in_history:
-                outcome.notices += self.monitor.observe(self._rows, predictions)
+                outcome.notices += self.monitor.observe(self._rows, predictions, answers.classes)
             outcome.predictions += predictions
             if any(answers.blind):
                 outcome.blind += sum(each.reason == NO_KNOWN_FIELD for each in predictions)

@@ -1,7 +1,6 @@
 """One alarm for each source, which is on while any of its three causes holds."""
 
 import math
-from functools import lru_cache
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field
@@ -10,18 +9,18 @@ from redpso.agent.monitoring.records import SOURCES_MAX, Count, Seconds, iso
 from redpso.agent.monitoring.settings import AlarmSettings
 from redpso.agent.monitoring.silence import BEAT_MIN_S, Rhythm
 from redpso.agent.outputs import Notice, Prediction
-from redpso.sensors.packing import unpacked
+from redpso.sensors.packing import has_value
 from redpso.sensors.values import class_key
 from redpso.state.records import WaitingRow
 
-OLD_AFTER_S = 3_600
+OLD_AFTER_S = 3_600.0
 LAG_STEADY_S = 600
 CLOCK_STEP_S = 60  # Ticks come every second, so one that is this late means that the clock jumped.
 MISSED_MAX_S = 86_400  # By then a field is taken to be gone.
 SETTLING_ROWS = 30  # For smoothed novelty to forget the end of a replayed history.
 
 Cause = Literal["silence", "class", "novelty"]
-Change = tuple[float, Notice]  # With its time.
+Change = tuple[float, str, dict[str, Any]]  # When, of which source, and to what.
 
 
 class Latch(Struct, gc=False):
@@ -40,7 +39,7 @@ class Watch(Struct, gc=False):
     heard_without_row: Seconds = 0.0
     rhythm: Rhythm = field(default_factory=Rhythm)
     live: bool = False  # It has sent more than history.
-    at_rest: bool = False  # Nothing is under way, so only a row beyond a threshold can matter.
+    at_rest: bool = False  # A row can change nothing but its latches.
     lag_s: float = 0.0  # The age of its rows while they are old, and since when it has held.
     lag_since: Seconds = 0.0
     settling_rows: Count = 0
@@ -85,10 +84,9 @@ class Alarms:
         self._settings = settings
         self._announce, self._timer = announce, timer
         self.classes = {class_key(str(name)): str(name) for name in settings.classes}
-        self._is_alarming = lru_cache(maxsize=256)(lambda name: class_key(name) in self.classes)
-        on_novelty = settings.on_novelty if settings.novelty else math.inf
-        # What leaves the novelty latch as it is: while it is off, and while it is on.
-        self._steady_novelty = (-math.inf, on_novelty), (settings.on_novelty, math.inf)
+        self._learned: list[str] = []  # The model's classes, and the chosen ones among them.
+        self._alarming: list[str] = []
+        self._on_novelty = settings.on_novelty if settings.novelty else math.inf
         self.watches: dict[str, Watch] = {}
         self.unwatched = 0  # Rows of sources beyond SOURCES_MAX.
 
@@ -97,7 +95,12 @@ class Alarms:
         for watch in watches.values():
             watch.at_rest = False  # The settings may have changed.
 
-    def observe(self, rows: list[WaitingRow], predictions: list[Prediction]) -> list[Change]:
+    def observe(
+        self, rows: list[WaitingRow], predictions: list[Prediction], classes: list[str]
+    ) -> list[Change]:
+        if classes is not self._learned:
+            self._learned = classes
+            self._alarming = [name for name in classes if class_key(name) in self.classes]
         changes, at = [], -1
         for row in rows:
             at += 1
@@ -111,17 +114,18 @@ class Alarms:
             else:
                 if not (-BEAT_MIN_S < now - watch.rhythm.beat < BEAT_MIN_S or self._timer):
                     watch.rhythm.add_beat(now)
-                low, high = self._steady_novelty[watch.by_novelty.on]
-                if (
-                    watch.at_rest
-                    and low < predictions[at].novelty < high
-                    and (
-                        not (self.classes or watch.by_class.on)
-                        or self._class_holds(watch, predictions[at])
-                    )
-                ):
+                if stirred := not watch.at_rest:
+                    _note_live_row(watch)
+                latch = watch.by_class
+                if self._alarming or latch.on or latch.rows:
+                    stirred = self._weigh_class(watch, row, predictions[at]) or stirred
+                latch = watch.by_novelty
+                # Most rows only confirm the latch, which is not worth a call.
+                is_high = predictions[at].novelty >= self._on_novelty
+                if latch.on is not is_high or latch.rows or watch.missed_since:
+                    stirred = self._weigh_novelty(watch, row, predictions[at]) or stirred
+                if not stirred:
                     continue
-                self._weigh_row(watch, row, predictions[at])
             watch.silent = watch.silent and self._timer
             changes += self._publish(row.source, watch, now)
         return changes
@@ -144,80 +148,65 @@ class Alarms:
         is_novel = prediction.novelty > self._settings.off_novelty
         watch.settling_rows, watch.at_rest = SETTLING_ROWS if is_novel else 0, False
 
-    def _weigh_row(self, watch: Watch, row: WaitingRow, prediction: Prediction) -> None:
-        """Let a live row speak for or against each cause."""
-        watch.live, watch.lag_s = True, 0.0
-        watch.settling_rows = max(0, watch.settling_rows - 1)
-        if prediction.label is not None:
-            self._weigh_class(watch, row, prediction)
-        self._weigh_novelty(watch, row, prediction)
-        is_pending = watch.by_class.rows or watch.by_novelty.rows
-        is_pending = is_pending or watch.overtaken_rows or watch.missed_since > 0
-        watch.at_rest = not (is_pending or watch.settling_rows or watch.silent)
-
-    def _class_holds(self, watch: Watch, prediction: Prediction) -> bool:
-        """A quick look at the likeliest class, which mostly shows that the latch stays."""
-        label, confidence = prediction.label, prediction.confidence
-        if label is None or confidence is None:
-            return True
-        if watch.by_class.on:
-            is_same = label == watch.label and self._is_alarming(label)
-            return is_same and confidence > self._settings.off_probability
-        return not self._is_alarming(label) and 1 - confidence < self._settings.on_probability
-
-    def _weigh_class(self, watch: Watch, row: WaitingRow, prediction: Prediction) -> None:
+    def _weigh_class(self, watch: Watch, row: WaitingRow, prediction: Prediction) -> bool:
+        """Let the row speak for or against the latch, and return whether there is news."""
+        if prediction.label is None:
+            return False
         settings, latch = self._settings, watch.by_class
         total, most, leader = 0.0, 0.0, None
-        for name, chance in prediction.probabilities.items():
-            if self._is_alarming(name):
-                total += chance
-                if chance > most:
-                    most, leader = chance, name
+        for name in self._alarming:
+            chance = prediction.probabilities.get(name, 0.0)
+            total += chance
+            if chance > most:
+                most, leader = chance, name
         if not latch.on:
+            if not (turns := total >= settings.on_probability) and not latch.rows:
+                return False
             watch.label, watch.overtaken_rows = leader, 0
-        elif leader == watch.label or most < settings.on_probability:
-            watch.overtaken_rows = 0
-        elif watch.overtaken_rows + 1 < settings.off_delay_rows:
-            watch.overtaken_rows += 1
-        else:
+            return self._weigh(latch, turns, row.time)
+        is_overtaken = leader != watch.label and most >= settings.on_probability
+        watch.overtaken_rows = watch.overtaken_rows + 1 if is_overtaken else 0
+        if renamed := watch.overtaken_rows >= settings.off_delay_rows:
             watch.label, watch.overtaken_rows = leader, 0
             if watch.cause == "class":
                 watch.cause = None  # So that it is published again, with the new class.
-        turns = total <= settings.off_probability if latch.on else total >= settings.on_probability
-        self._weigh(latch, turns, row.time)
+        return self._weigh(latch, total <= settings.off_probability, row.time) or renamed
 
-    def _weigh_novelty(self, watch: Watch, row: WaitingRow, prediction: Prediction) -> None:
+    def _weigh_novelty(self, watch: Watch, row: WaitingRow, prediction: Prediction) -> bool:
         settings, latch = self._settings, watch.by_novelty
         novelty = prediction.novelty if settings.novelty else 0.0
         is_high = novelty >= settings.on_novelty
         if (latch.on or latch.rows) and not is_high and self._misses(watch, row):
             watch.missed_since = watch.missed_since or row.arrived
             if row.arrived - watch.missed_since < MISSED_MAX_S:
-                return
+                return False
         else:
             watch.missed_since = 0.0
         turns = novelty <= settings.off_novelty if latch.on else is_high and not watch.settling_rows
         if turns and not latch.on:
             watch.fields = prediction.novel_fields or []
-        self._weigh(latch, turns, row.time)
+        return self._weigh(latch, turns, row.time)
 
     def _misses(self, watch: Watch, row: WaitingRow) -> bool:
         """A row without the field that is farthest out says nothing about it."""
-        if not (self._settings.novelty and watch.fields):
+        if not (self._settings.novelty and watch.fields) or has_value(row.fields, watch.fields[0]):
             return False
-        fields, name = unpacked(row.fields), watch.fields[0]
-        return fields.get(name) is None and f"{name}.rise" not in fields  # It may be a counter now.
+        names = row.fields[0] if isinstance(row.fields, tuple) else row.fields
+        return f"{watch.fields[0]}.rise" not in names  # It may be a counter now.
 
-    def _weigh(self, latch: Latch, for_change: bool, time: float) -> None:
+    def _weigh(self, latch: Latch, for_change: bool, time: float) -> bool:
+        """Return whether `latch` has changed."""
         if not for_change:
-            latch.rows, latch.lasted_s = 0, 0.0
-            return
-        if latch.rows:
-            latch.lasted_s += max(0.0, time - latch.time)
+            if latch.rows:
+                latch.rows, latch.lasted_s = 0, 0.0
+            return False
+        if latch.rows and time > latch.time:
+            latch.lasted_s += time - latch.time
         latch.rows += 1
         latch.time = time
-        if self._wait_s(latch) <= 0:
+        if flips := self._wait_s(latch) <= 0:
             _flip(latch)
+        return flips
 
     def _wait_s(self, latch: Latch) -> float:
         """Return how long after its last row `latch` changes, if no other row comes."""
@@ -240,7 +229,7 @@ class Alarms:
         if watch.since is None or watch.on != bool(cause):
             watch.since = now
         watch.on, watch.cause = bool(cause), cause or watch.cause
-        return [(now, _notice(source, watch))]
+        return [(now, source, watch.describe())]
 
     def _silent_at(self, watch: Watch) -> float:
         if not (self._settings.silence and watch.live):
@@ -287,7 +276,7 @@ class Alarms:
         """Turn the source's alarm off, and then take it from the broker."""
         if self.watches.pop(source, None) is None:
             return []
-        return [_notice(source, Watch(since=now)), Notice("alarm", source, {}, retain=True)]
+        return [notice(source, Watch(since=now).describe()), notice(source, {})]
 
     def reset_novelty(self, only: str | None, now: float) -> list[Change]:
         changes = []
@@ -299,7 +288,15 @@ class Alarms:
 
     def retained(self) -> list[Notice]:
         watches = sorted(self.watches.items())
-        return [_notice(source, watch) for source, watch in watches if watch.since is not None]
+        return [
+            notice(name, watch.describe()) for name, watch in watches if watch.since is not None
+        ]
+
+
+def _note_live_row(watch: Watch) -> None:
+    watch.live, watch.lag_s = True, 0.0
+    watch.settling_rows = max(0, watch.settling_rows - 1)
+    watch.at_rest = not (watch.settling_rows or watch.silent)
 
 
 def _flip(latch: Latch) -> None:
@@ -316,5 +313,5 @@ def _wait_anew(watch: Watch, now: float, listened_at: float = 0.0) -> None:
     watch.heard_without_row = 0.0 if watch.silent else moved(watch.heard_without_row)
 
 
-def _notice(source: str, watch: Watch) -> Notice:
-    return Notice("alarm", source, watch.describe(), retain=True)
+def notice(source: str, alarm: dict[str, Any]) -> Notice:
+    return Notice("alarm", source, alarm, True)

@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Struct
 
 from redpso.agent.monitoring import advice, wording
-from redpso.agent.monitoring.alarms import OLD_AFTER_S, Alarms, Watches
+from redpso.agent.monitoring.alarms import OLD_AFTER_S, Alarms, Change, Watches, notice
 from redpso.agent.monitoring.history import Event, History, Log
 from redpso.agent.monitoring.records import Count, iso
 from redpso.agent.monitoring.scoreboard import Scoreboard
@@ -68,15 +68,23 @@ class Monitor:
         self._error_drift = ErrorDrift()
         self._history = History()
 
-    def observe(self, rows: list[WaitingRow], predictions: list[Prediction]) -> list[Notice]:
+    def observe(
+        self, rows: list[WaitingRow], predictions: list[Prediction], classes: list[str]
+    ) -> list[Notice]:
         """Set each prediction's novelty; return input drift, alarms and requests for labels."""
         notices = []
         if self._scores_novelty and (moved := self._novelty.score(rows, predictions)):
             notices = self._input_drifts(rows, moved)
-        if changes := self._alarms.observe(rows, predictions):
+        if changes := self._alarms.observe(rows, predictions, classes):
             notices += self._log_alarms(changes)
         if self._asks:
-            notices += self._ask(rows, predictions)
+            at = -1
+            for row in rows:
+                at += 1  # For a lone row, `enumerate` would cost more than the rest.
+                is_live = row.arrived - row.time <= OLD_AFTER_S
+                if is_live and self._budget.asks(predictions[at].confidence, row.source):
+                    notices.append(Notice("ask", row.source, predictions[at]))
+                    self._asked += 1
         return notices
 
     def hear(self, source: str, now: float) -> None:
@@ -94,16 +102,6 @@ class Monitor:
                 event = Event(row.arrived, "drift", row.source, text)
                 notices.append(self._drift("input_drifts", event, signal="inputs", fields=fields))
         return notices
-
-    def _ask(self, rows: list[WaitingRow], predictions: list[Prediction]) -> list[Notice]:
-        asks, at, wants = [], 0, self._budget.asks
-        for row in rows:
-            is_live = row.arrived - row.time <= OLD_AFTER_S
-            if is_live and wants(predictions[at].confidence, row.source):
-                asks.append(Notice("ask", row.source, msgspec.to_builtins(predictions[at])))
-                self._asked += 1
-            at += 1  # noqa: SIM113 - for a lone row, `enumerate` costs more than the rest
-        return asks
 
     def score(self, lessons: list[Lesson], arrivals: list[float]) -> list[Notice]:
         """Compare labels with the predictions made at the time; return drift of the errors."""
@@ -143,13 +141,14 @@ class Monitor:
         """Return the alarms that time alone changes: silence, and delays that ran out."""
         return self._log_alarms(self._alarms.tick(now))
 
-    def _log_alarms(self, changes: list[tuple[float, Notice]]) -> list[Notice]:
-        for time, notice in changes:
-            if notice.body["cause"]:
-                kind = "alarm" if notice.body["state"] == "on" else "cleared"
-                event = Event(time, kind, notice.source, wording.cause(notice.body))
-                self._history.add_event("alarms", event)
-        return [notice for _, notice in changes]
+    def _log_alarms(self, changes: list[Change]) -> list[Notice]:
+        notices = []
+        for time, source, alarm in changes:
+            notices.append(notice(source, alarm))
+            if alarm["cause"]:
+                kind = "alarm" if alarm["state"] == "on" else "cleared"
+                self._history.add_event("alarms", Event(time, kind, source, wording.cause(alarm)))
+        return notices
 
     def started(self, now: float, listened_at: float = 0.0) -> None:
         """The agent was not listening between these times, which is not the sensors' silence."""

@@ -1,6 +1,6 @@
 """What the monitor's saved state is made of. The limits are checked when it is restored."""
 
-from datetime import UTC, datetime
+from time import gmtime, strftime
 from typing import Annotated
 
 from msgspec import Meta
@@ -13,4 +13,4 @@ Seconds = Annotated[float, Meta(ge=-5e10, le=2e11)]  # A duration, or a time sin
 
 
 def iso(time: float) -> str:
-    return datetime.fromtimestamp(time, UTC).isoformat(timespec="seconds").replace("+00:00", "Z")
+    return strftime("%Y-%m-%dT%H:%M:%SZ", gmtime(time))

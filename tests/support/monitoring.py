@@ -10,6 +10,7 @@ from redpso.agent.outputs import Prediction
 from redpso.state.records import Lesson, WaitingRow
 
 START = datetime(2026, 1, 1, tzinfo=UTC).timestamp()
+CLASSES = ["fault", "ok"]
 
 
 def monitor_with(**tables):
@@ -45,7 +46,7 @@ def predictions_of(rows, faults=None):
 
 
 def observe(monitor, rows, faults=None):
-    return monitor.observe(rows, predictions_of(rows, faults))
+    return monitor.observe(rows, predictions_of(rows, faults), CLASSES)
 
 
 def score(monitor, pairs, *, delay_s=0, **timing):

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from support.monitoring import START, monitor_with, observe, predictions_of, rows_of
+from support.monitoring import CLASSES, START, monitor_with, observe, predictions_of, rows_of
 
 HOUR = 3_600
 DAY = 24 * HOUR
@@ -84,7 +84,7 @@ def test_rows_without_an_answer_leave_a_class_alarm_alone():
     predictions = predictions_of(rows, [0.9] * 50)
     for prediction in predictions[5:]:
         prediction.label, prediction.probabilities = None, {}
-    assert changes(monitor.observe(rows, predictions)) == [("on", "class")]
+    assert changes(monitor.observe(rows, predictions, CLASSES)) == [("on", "class")]
 
 
 def test_a_fault_at_the_end_of_history_does_not_spill_into_live_rows():
@@ -225,5 +225,5 @@ def test_a_class_alarm_that_is_no_longer_wanted_clears_after_an_unanswered_row()
     changed.restore(monitor.snapshot())
     [prediction] = predictions_of(rows := rows_of([{}], at=5))
     prediction.label = prediction.confidence = None
-    changed.observe(rows, [prediction])
+    changed.observe(rows, [prediction], CLASSES)
     assert changes(predict(changed, [0.9] * 20, at=6)) == [("off", "class")]

@@ -6,7 +6,7 @@ import msgpack
 import numpy as np
 import pytest
 from sklearn.metrics import accuracy_score, recall_score
-from support.monitoring import START, monitor_with, observe, predictions_of, rows_of, score
+from support.monitoring import CLASSES, START, monitor_with, observe, predictions_of, rows_of, score
 
 from redpso.agent.monitoring.history import EVENTS_MAX, POINTS_MAX
 from redpso.model.steps import BlockReport
@@ -71,7 +71,7 @@ def test_asks_name_their_rows_and_leave_out_history():
     assert observe(monitor, rows_of([{}] * 100, age_s=86_400)) == []
     asks = observe(monitor, rows_of([{}] * 1_000))
     assert {(ask.kind, ask.source, ask.retain) for ask in asks} == {("ask", "pump", False)}
-    assert 90 <= len({ask.body["id"] for ask in asks}) == monitor.status()["labels_asked"] <= 100
+    assert 90 <= len({ask.body.id for ask in asks}) == monitor.status()["labels_asked"] <= 100
 
 
 def test_history_and_status_stay_small():
@@ -105,7 +105,7 @@ def eventful_run(cuts, restart):
     predictions = predictions_of(rows, faults)
     monitor, notices = monitor_with(**BUSY), []
     for start, end in pairwise([0, *cuts, len(rows)]):
-        notices += monitor.observe(rows[start:end], predictions[start:end])
+        notices += monitor.observe(rows[start:end], predictions[start:end], CLASSES)
         notices += monitor.score(lessons[start:end], [row.arrived for row in rows[start:end]])
         if restart:
             stored = msgpack.packb(monitor.snapshot())
@@ -118,7 +118,9 @@ def eventful_run(cuts, restart):
 @pytest.mark.parametrize("seed", range(3))
 def test_neither_cuts_nor_restarts_change_any_result(seed):
     _, whole = eventful_run([], restart=False)
-    signals = {n.body.get("signal") or n.body.get("cause") or n.kind for n in whole[1]}
+    signals = {
+        n.kind if n.kind == "ask" else n.body.get("signal") or n.body["cause"] for n in whole[1]
+    }
     assert signals == {"inputs", "errors", "class", "novelty", "ask"}
     cuts = sorted(random.Random(seed).sample(range(5_000), 60))
     assert eventful_run(cuts, restart=True)[1] == whole
@@ -149,7 +151,7 @@ def test_a_damaged_snapshot_is_refused_or_harmless():
                 refused += 1
                 continue
             predictions = predictions_of(rows)
-            monitor.observe(rows, predictions)
+            monitor.observe(rows, predictions, CLASSES)
             score(monitor, [("ok", "ok")] * 50)
             monitor.tick(START)
             assert 0 <= predictions[-1].novelty <= 1
