@@ -12,7 +12,7 @@ def call(config: Path | None, command: str, **arguments: object) -> dict[str, An
     from redpso.agent.config import load_config
     from redpso.agent.control.session import session
 
-    with session(load_config(config)) as agent:
+    with session(load_config(config), as_stored=command == "export") as agent:
         return agent.call(command, **arguments)
 
 

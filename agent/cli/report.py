@@ -24,7 +24,7 @@ def report(
     from redpso.agent.monitoring.report import render
 
     settings = load_config(config)
-    with session(settings) as agent:
+    with session(settings, as_stored=True) as agent:
         facts = agent.call("report")
     page = render(facts["status"], facts["history"], datetime.now(settings.zone))
     try:

@@ -30,14 +30,16 @@ class Session:
 
 
 @contextmanager
-def session(config: Config) -> Iterator[Session]:
+def session(config: Config, *, as_stored: bool = False) -> Iterator[Session]:
+    """A command that only looks wants a stopped agent `as_stored`, whatever was edited since."""
     with ExitStack() as stack:
         engine = None
         if not _is_running(config):
             from redpso.agent.core.engine import open_engine
 
             stack.callback(_return_to_owner, Path(config.state_dir))
-            engine = stack.enter_context(open_engine(config, publishes=config.mqtt is not None))
+            opening = open_engine(config, publishes=config.mqtt is not None, as_stored=as_stored)
+            engine = stack.enter_context(opening)
         yield Session(config, engine)
 
 

@@ -52,11 +52,14 @@ def warm_up() -> None:
 
 
 @contextmanager
-def open_engine(config: Config, *, publishes: bool) -> Iterator["Engine"]:
-    """Hold the state directory and recover from it. A clean exit writes a checkpoint."""
+def open_engine(config: Config, *, publishes: bool, as_stored: bool = False) -> Iterator["Engine"]:
+    """Hold the state directory and recover from it. A clean exit writes a checkpoint.
+
+    `as_stored` keeps the settings that the agent last ran with, and so its model.
+    """
     try:
         with locked(Path(config.state_dir)):
-            engine = Engine(config, publishes=publishes)
+            engine = Engine(config, publishes=publishes, as_stored=as_stored)
             try:
                 yield engine
                 changed = engine.recorder.dirty or engine.recorder.unsaved_bytes
@@ -70,7 +73,7 @@ def open_engine(config: Config, *, publishes: bool) -> Iterator["Engine"]:
 
 
 class Engine:
-    def __init__(self, config: Config, *, publishes: bool) -> None:
+    def __init__(self, config: Config, *, publishes: bool, as_stored: bool = False) -> None:
         self.config = config
         self._publishes = publishes
         self._wording = Wording(config)
@@ -89,7 +92,8 @@ class Engine:
         self.intake = Intake(config, decoder, self.pipeline, self.store, self.recorder, self.router)
         for trouble in self.troubles:
             log.warning("%s", trouble)
-        self._apply_settings(config, force=self.store.journal.end == 0)
+        if (is_new := self.store.journal.end == 0) or not as_stored:
+            self._apply_settings(config, force=is_new)
         self.set_mode("red-pso", "started")
         if self.recorder.unsaved_bytes > REPLAY_WORTH_SAVING_BYTES:
             self.commit("recovered")  # Or each further crash would replay all of it again.

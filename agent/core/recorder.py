@@ -22,6 +22,8 @@ JOURNAL_BYTES_PER_CHECKPOINT = 32 << 20  # Bounds the replay after a crash to a 
 UNWRITTEN_BYTES_MAX = 16 << 20  # Journal that waits in memory for a failed disk to return.
 RETRY_S = 5
 
+_encode = msgspec.msgpack.Encoder().encode
+
 log = logging.getLogger("redpso")
 
 
@@ -54,9 +56,9 @@ class Recorder:
     def pack_events(self) -> None:
         """Call this once their rows have tickets. Done now, it finds them in the CPU's cache."""
         self._names = abridge(self.events, self._names)
-        for packed in map(msgspec.msgpack.encode, self.events):
-            self.packed.append(msgspec.Raw(packed))
-            self.packed_bytes += len(packed)
+        packed = list(map(_encode, self.events))
+        self.packed += map(msgspec.Raw, packed)
+        self.packed_bytes += sum(map(len, packed))
         self.events.clear()
 
     def commit(self, checkpoint: str | None = None, *, requested: bool = False) -> Future[bool]:

@@ -241,6 +241,20 @@ def test_admin_commands_on_a_running_and_a_stopped_agent(peer, daemon, tmp_path)
     assert "bearing" in daemon.status()["model"]["classes"]
 
 
+def test_looking_at_a_stopped_agent_leaves_its_model_whatever_the_config_now_says(
+    peer, daemon, tmp_path
+):
+    daemon.start()
+    send_all(peer, plant.traffic(100, delay=0))
+    daemon.wait_for(lambda status: status["labels_learned"] == 100)
+    daemon.stop()
+    daemon.config.write_text(daemon.config.read_text() + 'variant = "red1"\n')
+    assert daemon.command("report", "-o", tmp_path / "page")["status"]["model"]["learned"] == 100
+    daemon.command("checkpoint", "export", tmp_path / "model")
+    other = Daemon(tmp_path / "other", "mqtt://127.0.0.1:1")
+    assert other.command("checkpoint", "import", tmp_path / "model")["labels_learned"] == 100
+
+
 def test_it_is_a_good_systemd_citizen(broker, peer, daemon, tmp_path):
     runtime, state = tmp_path / "run", tmp_path / "lib"
     runtime.mkdir()
