@@ -1,8 +1,12 @@
 """Weka's ARFF, dense or sparse. Values decide a column's kind, as they do in every format."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any
 
+from redpso.sensors.files.bulk import Block, Bulk
+from redpso.sensors.files.runs import read_separated
 from redpso.sensors.files.sheet import FileError, Sheet, shown
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*" """.strip()
@@ -14,13 +18,13 @@ Lines = Iterator[tuple[int, str]]
 
 
 def read_arff(lines: Iterator[str]) -> Sheet:
-    stripped = enumerate(map(str.strip, lines), start=1)
-    content = ((number, line) for number, line in stripped if line and line[0] != "%")
+    bulk = Bulk(map(str.strip, lines))
+    content = ((number, line) for number, line in bulk.numbered() if line and line[0] != "%")
     names: list[str] = []
     zeros: list[str] = []  # What a sparse row leaves out.
     for number, line in content:
         if line.lower() == "@data":
-            return Sheet(names, _rows(content, zeros))
+            return Sheet(names, _rows(content, zeros), in_bulk=partial(_in_bulk, bulk, len(names)))
         if attribute := _ATTRIBUTE.fullmatch(line):
             name, kind = attribute.groups()
             names.append(_unquoted(name))
@@ -36,6 +40,27 @@ def _rows(lines: Lines, zeros: list[str]) -> Iterator[list[str]]:
         if len(row) != len(zeros):
             raise FileError(f"line {number} has {len(row)} values, not {len(zeros)}")
         yield row
+
+
+def _in_bulk(
+    bulk: Bulk, width: int, span: range, decimal_mark: str | None
+) -> Iterator[list[Sequence[Any]]]:
+    def read(lines: list[str]) -> Block:
+        if any(line.startswith(("%", "{")) or "\t" in line for line in lines):
+            raise ValueError("a line is no plain row")
+        bare = [line.removesuffix(",") for line in lines]
+        numbers, others = read_separated(bare, ",", width, span, decimal_mark)
+        return numbers, [list(map(_whole_cell, cells)) for cells in others]
+
+    return bulk.chunks(span, read)
+
+
+def _whole_cell(text: str) -> str:
+    if "'" not in text and '"' not in text:
+        return text
+    if not re.fullmatch(_QUOTED, text.strip()):
+        raise ValueError("its quotes may hold a comma")
+    return _unquoted(text)
 
 
 def _cells(line: str) -> list[str]:

@@ -22,7 +22,6 @@ CELLS_MAX = 500_000_000  # Each takes 8 bytes.
 FIRST_ROWS = 200
 CHUNK_CELLS = 4_000  # Few enough to stay in the CPU's cache.
 CHUNK_ROWS_MIN = 96
-BULK_COLUMNS_MIN = 16
 NO_SOURCE = {"?", "nan", "null", "n/a", "#n/a"}
 JSON_LABEL = "label"  # The keys of an object have no dependable order.
 
@@ -50,7 +49,7 @@ class Assembly:
         sheet, chunk = self._sheet, self._first
         while chunk:
             yield chunk
-            if sheet.in_bulk and len(span := _plain_span(builders)) >= BULK_COLUMNS_MIN:
+            if sheet.in_bulk and len(span := _plain_span(builders)) >= sheet.span_min:
                 yield from sheet.in_bulk(span, self._mark)
             chunk = self._take(max(CHUNK_CELLS // len(sheet.names), CHUNK_ROWS_MIN))
 

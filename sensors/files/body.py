@@ -4,16 +4,20 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import repeat
 from typing import TYPE_CHECKING, Any
 
-from redpso.sensors.files.bulk import Bulk
+from redpso.sensors.files.bulk import Block, Bulk
 from redpso.sensors.files.layout import Layout, Row, is_blank
+from redpso.sensors.files.runs import read_separated
 from redpso.sensors.files.sheet import FileError, shown
 
 if TYPE_CHECKING:
     from _csv import Reader
 
 HELD_MAX = 50  # The most rows in a footer and the title that follows it.
+_COMMENT_MARKS = ("# ", "```")
+_WHOLE_CELL = re.compile(r'[^"]*|"[^"]*"')
 _SUMMARY = re.compile(
     r"(?:(?:grand |sub-?)?totals?|sum|summe|gesamt|average|avg|mean|mittelwert|median|count"
     r"|(?:min|max)(?:imum)?|std?\.? ?(?:dev)?)\W*",
@@ -59,18 +63,36 @@ class Body:
         self._leave_out()
 
     def in_bulk(
-        self, bulk: Bulk, span: range, decimal_mark: str | None
+        self, bulk: Bulk, separator: str, span: range, decimal_mark: str | None
     ) -> Iterator[list[Sequence[Any]]]:
-        while not self._held and (chunk := bulk.take(span, decimal_mark, self._opens_record)):
-            yield chunk
+        width, last = self._layout.width, self._layout.last
+
+        def read(lines: list[str]) -> Block:
+            bare = [line.rstrip("\n") for line in lines]
+            numbers, others = read_separated(bare, separator, width, span, decimal_mark)
+            others = list(map(_unquoted, others))
+            labels = others[last - width] if last >= span.stop else repeat("")
+            if not all(map(self._is_surely_record, others[0], labels)):
+                raise ValueError("a line needs a closer look")
+            return numbers, others
+
+        if not self._held:
+            yield from bulk.chunks(span, read)
 
     def _opens_record(self, cell: str) -> bool:
         """Most records open with a number, a time or a category, and need no closer look."""
         return ("-" <= cell < ":" or cell in self._categories) and cell not in self._names
 
+    def _is_surely_record(self, first: str, label: str) -> bool:
+        """Judge a row of full width by two cells, for when the others are not at hand."""
+        return self._opens_record(first) or (
+            label in self._classes
+            and not (first.startswith(_COMMENT_MARKS) or _SUMMARY.fullmatch(first))
+        )
+
     def _is_record(self, row: Row, line: int) -> bool:
         layout = self._layout
-        if not row or row[0].startswith(("# ", "```")):
+        if not row or row[0].startswith(_COMMENT_MARKS):
             return False
         is_summary = _SUMMARY.fullmatch(row[0]) is not None and layout.has_a_caption(row)
         if not is_summary and self._has_a_class(row):
@@ -133,6 +155,18 @@ class Body:
     def _misfit(self, line: int, row: Row) -> FileError:
         width = self._layout.width
         return FileError(f"line {line} has {len(row)} cells, but the table has {width} columns")
+
+
+def _unquoted(cells: Sequence[str]) -> Sequence[str]:
+    """Return what the csv reader makes of texts between two separators, if that is certain."""
+    joined = "".join(cells)
+    if " " in joined:
+        cells = [cell.lstrip(" ") for cell in cells]
+    if '"' not in joined:
+        return cells
+    if not all(map(_WHOLE_CELL.fullmatch, cells)):
+        raise ValueError("quotes may hold a separator")
+    return [cell.strip('"') for cell in cells]
 
 
 def _fold(cell: str) -> str:

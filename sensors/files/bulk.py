@@ -1,70 +1,57 @@
-"""In a wide delimited file, a line's long run of plain numbers is read in one call, as JSON."""
+"""Lines with a long run of plain numbers are read many at a time, and the rest one by one."""
 
-import struct
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
-from msgspec import json
+from numpy.typing import NDArray
 
-from redpso.sensors.packing import filled
+BLOCK_LINES = 32  # Few enough to stay in the CPU's cache. One odd line spoils them all.
+BULK_CELLS = 250_000
 
-BULK_CELLS = 100_000
-
-_decode = json.Decoder(list[float]).decode
-_decode_gaps = json.Decoder(list[float | None]).decode
+# A row of numbers for each line, and the columns before and after those.
+Block = tuple[NDArray[np.float64], Sequence[Sequence[Any]]]
 
 
 class Bulk:
-    """Shares a file's lines with the csv reader, which iterates over it."""
+    """Shares a file's lines with the reader of single rows, which iterates over it."""
 
-    def __init__(self, lines: Iterator[str], separator: str, width: int) -> None:
+    def __init__(self, lines: Iterator[str]) -> None:
         self.lines_taken = 0
-        self._lines, self._separator, self._width = lines, separator, width
-        self._refused: list[str] = []
+        self._lines = lines
+        self._refused: deque[str] = deque()
 
     def __iter__(self) -> Iterator[str]:
         for line in self._lines:
             yield line
             while self._refused:
-                yield self._refused.pop()
+                yield self._refused.popleft()
 
-    def take(
-        self, span: range, decimal_mark: str | None, opens_record: Callable[[str], bool]
-    ) -> list[Sequence[Any]]:
-        """Return the next lines as columns, for as long as they have plain numbers in `span`."""
-        separator, after = self._separator, self._width - span.stop
-        pack = struct.Struct(f"{len(span)}d").pack
-        numbers, texts = bytearray(), []
-        for line in () if self._refused else self._lines:
-            *head, rest = line.rstrip("\n").split(separator, span.start)
-            middle, *tail = rest.rsplit(separator, after)
-            cells = [cell.lstrip(" ") for cell in head + tail]
+    def numbered(self) -> Iterator[tuple[int, str]]:
+        return ((self.lines_taken + count, line) for count, line in enumerate(self, start=1))
+
+    def chunks(
+        self, span: range, read: Callable[[list[str]], Block]
+    ) -> Iterator[list[Sequence[Any]]]:
+        """Yield the next lines as columns, until `read` raises ValueError for a block of them."""
+        while blocks := list(self._blocks(read)):
+            runs, others = zip(*blocks, strict=True)
+            columns: list[Any] = [list(chain(*parts)) for parts in zip(*others, strict=True)]
+            columns[span.start : span.start] = np.concatenate(runs).T
+            yield columns
+
+    def _blocks(self, read: Callable[[list[str]], Block]) -> Iterator[Block]:
+        cells = 0
+        while cells < BULK_CELLS and not self._refused:
+            if not (lines := list(islice(self._lines, BLOCK_LINES))):
+                return
             try:
-                if '"' in line or len(tail) < after or not opens_record(head[0]):
-                    raise ValueError("the line needs a closer look")
-                numbers += pack(*_numbers(middle, separator, decimal_mark))
-            except (ValueError, IndexError, struct.error):
-                self._refused.append(line)
-                break
-            texts.append(cells)
-            if len(texts) * self._width >= BULK_CELLS:
-                break
-        self.lines_taken += len(texts)
-        columns: list[Any] = list(zip(*texts, strict=True))
-        if texts:
-            columns[span.start : span.start] = np.frombuffer(numbers).reshape(len(texts), -1).T
-        return columns
-
-
-def _numbers(text: str, separator: str, decimal_mark: str | None) -> list[Any]:
-    stranger = "." if decimal_mark == "," else ","  # It may group thousands.
-    if stranger != separator and stranger in text:
-        raise ValueError("a number has another mark")
-    if separator != ",":
-        text = text.replace(",", ".").replace(separator, ",")
-    try:
-        return _decode(f"[{text}]")
-    except ValueError:  # Perhaps for its empty cells.
-        text = f",{text},".replace(",,", ",null,").replace(",,", ",null,")
-        return filled(_decode_gaps(f"[{text[1:-1]}]"))
+                run, others = read(lines)
+            except ValueError:
+                self._refused += lines
+                return
+            self.lines_taken += len(lines)
+            cells += run.size + len(lines) * len(others)
+            yield run, others

@@ -51,13 +51,15 @@ class ColumnBuilder:
 
     @property
     def is_plain(self) -> bool:
-        """Whether it has had nothing but plain numbers and empty cells."""
-        return not (any(self._gaps) or self._texts or self._unit)
+        """Whether it has had nothing but plain numbers and missing ones."""
+        return not (self._texts or self._unit)
 
     def add(self, cells: Sequence[Any]) -> None:
         if isinstance(cells, np.ndarray):
             self._numbers.frombytes(cells.tobytes())
             return
+        if not self._numbers and "" in cells:
+            self._gaps[""] = "nan"  # Spares the first rows of a wide file the slow path.
         filled = list(map(self._gaps.get, cells, cells)) if self._gaps else cells
         try:
             self._numbers.fromlist(_floats(self._with_points(filled)))
@@ -99,7 +101,7 @@ class ColumnBuilder:
     def _value(self, cell: Any) -> Value:
         if not isinstance(cell, str):
             return to_value(cell)
-        if self._decimal_mark != ",":
+        if self._decimal_mark != "," and ":" not in cell:  # Spares times the exception.
             with suppress(ValueError):
                 return float(cell)
         if spelled := spelled_number(cell, self._decimal_mark):
@@ -120,6 +122,7 @@ class ColumnBuilder:
     def finish(self, notes: list[str]) -> Column:
         numbers = np.frombuffer(self._numbers, np.float64)
         numbers[np.abs(numbers) >= LARGEST] = np.nan
+        numbers += 0.0  # Drops the sign of -0, which only some of the parsers keep.
         if not self._text_codes:
             return Column(self.name, numbers)
         codes = np.full(len(numbers), _NO_TEXT, np.int16)

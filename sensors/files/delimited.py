@@ -25,7 +25,8 @@ SEPARATORS = "\t;|,"  # The comma is last, because it may also be the decimal ma
 
 def read_delimited(lines: Iterator[str], notes: list[str]) -> Sheet:
     head = list(islice(lines, SAMPLE_LINES))
-    if any(line.count(mark) > 2 * COLUMNS_MAX for line in head for mark in SEPARATORS):
+    longest = (line for line in head if len(line) > 2 * COLUMNS_MAX)
+    if any(line.count(mark) > 2 * COLUMNS_MAX for line in longest for mark in SEPARATORS):
         raise FileError(f"it has more than {COLUMNS_MAX:,} columns")
     separator = _separator(head)
     sample, line_counts = _sample(head, separator)
@@ -48,11 +49,10 @@ def read_delimited(lines: Iterator[str], notes: list[str]) -> Sheet:
         mark = "," if commas else None
     above = line_counts[data_at]
     body = Body(layout, headings, sample[data_at:], notes)
-    bulk = Bulk(chain(head[above:], lines), separator, width)
+    bulk = Bulk(chain(head[above:], lines))
     rows = body.records(_reader(bulk, separator, strict=True), bulk, above)
-    return Sheet(
-        names, rows, mark, in_bulk=None if separator == " " else partial(body.in_bulk, bulk)
-    )
+    in_bulk = None if separator == " " else partial(body.in_bulk, bulk, separator)
+    return Sheet(names, rows, mark, in_bulk=in_bulk)
 
 
 def _reader(lines: Iterable[str], separator: str, *, strict: bool) -> "Reader":
@@ -77,10 +77,13 @@ def _usual_width(rows: Iterable[list[str]]) -> tuple[int, int]:
 
 
 def _separator(head: list[str]) -> str:
-    head = head[:100]
-    agreeing = {separator: _usual_width(_sample(head, separator)[0])[1] for separator in SEPARATORS}
+    def rows_agreeing(separator: str) -> int:
+        is_used = any(separator in line for line in head[:100])
+        return _usual_width(_sample(head[:100], separator)[0])[1] if is_used else 0
+
+    agreeing = {separator: rows_agreeing(separator) for separator in SEPARATORS}
     most = max(agreeing.values())
-    if most * 2 < _usual_width(_sample(head, " ")[0])[1]:
+    if most * 2 < rows_agreeing(" "):
         return " "
     if not most:
         raise FileError("it is not a table: no line has two columns")

@@ -19,6 +19,7 @@ class Sheet:
     grows: bool = False  # Names are added as rows are read, so that later rows are longer.
     # Given columns of plain numbers and the decimal mark, it yields chunks while lines fit.
     in_bulk: Callable[[range, str | None], Iterator[list[Sequence[Any]]]] | None = None
+    span_min: int = 16  # With fewer such columns, single rows are as quick.
 
 
 def shown(text: object) -> str:
