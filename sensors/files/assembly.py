@@ -47,6 +47,7 @@ class Assembly:
     ) -> Iterator[Sequence[Sequence[Any]]]:
         """Yield all rows as columns. `builders` show what the ones before have held."""
         sheet, chunk = self._sheet, self._first
+        self._first = []  # They are megabytes in a wide file.
         while chunk:
             yield chunk
             if sheet.in_bulk and len(span := _plain_span(builders)) >= sheet.span_min:
@@ -64,7 +65,7 @@ class Assembly:
             named[source_at] = NamesBuilder(self._names[source_at], self._mark, NO_SOURCE)
         time_texts: list[Any] = []
         builders: dict[int, ColumnBuilder | None] = dict.fromkeys([*named, *time_ats])
-        rows = 0
+        rows, first_width = 0, len(self._first)
         for chunk in self._chunks(builders):
             if len(chunk) > len(self._names):
                 self._names = _distinct(self._sheet.names)
@@ -80,7 +81,7 @@ class Assembly:
             rows += len(chunk[0])
             if rows * len(chunk) > CELLS_MAX:
                 raise FileError(f"it has more than {CELLS_MAX:,} cells: split it")
-        late = {choices.usual_label, JSON_LABEL} & {*self._names[len(self._first) :]}
+        late = {choices.usual_label, JSON_LABEL} & {*self._names[first_width:]}
         if late and choices.label is None:
             raise FileError(f"its first rows have no {shown(late.pop())}: name it with --label")
         self._check_patterns([*choices.ignore, *choices.keep])

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 BLOCK_LINES = 32  # Few enough to stay in the CPU's cache. One odd line spoils them all.
-BULK_CELLS = 250_000
+CHUNK_BLOCKS = 16  # Enough that a call for each column costs little.
 
 # A row of numbers for each line, and the columns before and after those.
 Block = tuple[NDArray[np.float64], Sequence[Sequence[Any]]]
@@ -36,22 +36,24 @@ class Bulk:
         self, span: range, read: Callable[[list[str]], Block]
     ) -> Iterator[list[Sequence[Any]]]:
         """Yield the next lines as columns, until `read` raises ValueError for a block of them."""
-        while blocks := list(self._blocks(read)):
-            runs, others = zip(*blocks, strict=True)
-            columns: list[Any] = [list(chain(*parts)) for parts in zip(*others, strict=True)]
-            columns[span.start : span.start] = np.concatenate(runs).T
+        while columns := _columns(list(islice(self._blocks(read), CHUNK_BLOCKS)), span):
             yield columns
 
     def _blocks(self, read: Callable[[list[str]], Block]) -> Iterator[Block]:
-        cells = 0
-        while cells < BULK_CELLS and not self._refused:
-            if not (lines := list(islice(self._lines, BLOCK_LINES))):
-                return
+        while not self._refused and (lines := list(islice(self._lines, BLOCK_LINES))):
             try:
-                run, others = read(lines)
+                block = read(lines)
             except ValueError:
                 self._refused += lines
                 return
             self.lines_taken += len(lines)
-            cells += run.size + len(lines) * len(others)
-            yield run, others
+            yield block
+
+
+def _columns(blocks: list[Block], span: range) -> list[Sequence[Any]]:
+    if not blocks:
+        return []
+    runs, others = zip(*blocks, strict=True)
+    columns: list[Any] = [list(chain(*parts)) for parts in zip(*others, strict=True)]
+    columns[span.start : span.start] = np.concatenate(runs).T
+    return columns

@@ -49,7 +49,8 @@ def read_delimited(lines: Iterator[str], notes: list[str]) -> Sheet:
         mark = "," if commas else None
     above = line_counts[data_at]
     body = Body(layout, headings, sample[data_at:], notes)
-    bulk = Bulk(chain(head[above:], lines))
+    layout.rows.clear()  # They are megabytes in a wide file.
+    bulk = Bulk(chain(iter(head[above:]), lines))  # An iterator lets its list go when it ends.
     rows = body.records(_reader(bulk, separator, strict=True), bulk, above)
     in_bulk = None if separator == " " else partial(body.in_bulk, bulk, separator)
     return Sheet(names, rows, mark, in_bulk=in_bulk)

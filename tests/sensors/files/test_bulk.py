@@ -98,7 +98,7 @@ def check(read, monkeypatch):
         text, made = "\n".join(lines), []
         iterate = bulk.Bulk.__iter__
         with monkeypatch.context() as patch:
-            patch.setattr(bulk, "BULK_CELLS", 2_000)
+            patch.setattr(bulk, "CHUNK_BLOCKS", 3)
             patch.setattr(bulk.Bulk, "__iter__", lambda self: made.append(self) or iterate(self))
             quick = outcome(read, text)
             assert made[0].lines_taken > 200
