@@ -68,6 +68,8 @@ class Body:
         width, last = self._layout.width, self._layout.last
 
         def read(lines: list[str]) -> Block:
+            if max(map(len, lines)) > csv.field_size_limit():
+                raise ValueError("the csv reader may refuse a cell")
             bare = [line.rstrip("\n") for line in lines]
             numbers, others = read_separated(bare, separator, width, span, decimal_mark)
             others = list(map(_unquoted, others))
