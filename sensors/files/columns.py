@@ -63,7 +63,7 @@ class ColumnBuilder:
         filled = list(map(self._gaps.get, cells, cells)) if self._gaps else cells
         try:
             self._numbers.fromlist(_floats(self._with_points(filled)))
-        except (ValueError, OverflowError):
+        except (ValueError, OverflowError, TypeError):  # JSON's numbers cannot be joined.
             self._numbers.frombytes(self._add_mixed(cells).tobytes())
 
     def _with_points(self, cells: Sequence[Any]) -> Sequence[Any]:

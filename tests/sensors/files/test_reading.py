@@ -408,3 +408,8 @@ def test_any_text_gives_a_table_or_a_refusal(tmp_path_factory, head, pieces):
         assert "\n" not in str(error)
     else:
         assert len(table.fields(0, 1_000)) == len(table) > 0
+
+
+def test_a_decimal_comma_is_for_the_texts_in_json_lines(read):
+    text = '{"a": 1.5, "label": "x"}\n{"a": "2,5", "label": "y"}\n'
+    assert read(text, decimal_mark=",").features[0].values() == [1.5, 2.5]
