@@ -175,6 +175,8 @@ class NamesBuilder:
         self._names: dict[str, int] = {}
 
     def add(self, cells: Sequence[Any]) -> None:
+        if bool in map(type, cells):  # As a key, True is 1.
+            cells = [canonical(cell) if isinstance(cell, bool) else cell for cell in cells]
         codes = {cell: self._code(cell) for cell in dict.fromkeys(cells)}
         self._codes.append(np.array(list(map(codes.get, cells)), np.float64))
 

@@ -413,3 +413,8 @@ def test_any_text_gives_a_table_or_a_refusal(tmp_path_factory, head, pieces):
 def test_a_decimal_comma_is_for_the_texts_in_json_lines(read):
     text = '{"a": 1.5, "label": "x"}\n{"a": "2,5", "label": "y"}\n'
     assert read(text, decimal_mark=",").features[0].values() == [1.5, 2.5]
+
+
+def test_true_and_one_are_two_classes_in_json_lines(read):
+    text = '{"a": 1.5, "label": 1}\n{"a": 2.5, "label": true}\n'
+    assert read(text).labels.values() == ["1", "true"]
