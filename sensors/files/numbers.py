@@ -49,6 +49,8 @@ def spelled_number(cell: str, decimal_mark: str | None) -> tuple[float, str] | N
     match = _SPELLED.fullmatch(unicodedata.normalize("NFKC", cell).strip())
     if not match or (match["before"] == "(") != (match["after"] == ")"):
         return None
+    if match["exponent"]:  # Then the last mark groups no thousands, whatever the file's is.
+        decimal_mark = max(".,", key=match["digits"].rfind)
     if decimal_mark is None and _GROUPED["."].fullmatch(match["digits"]):
         raise FileError(
             f"{shown(cell)} may have a decimal comma or a thousands comma: "

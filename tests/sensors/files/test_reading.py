@@ -418,3 +418,8 @@ def test_a_decimal_comma_is_for_the_texts_in_json_lines(read):
 def test_true_and_one_are_two_classes_in_json_lines(read):
     text = '{"a": 1.5, "label": 1}\n{"a": 2.5, "label": true}\n'
     assert read(text).labels.values() == ["1", "true"]
+
+
+def test_a_point_before_an_exponent_groups_no_thousands(read):
+    table = read("a;label\n1,5;x\n2,25;y\n-5.511e-05;x\n")
+    assert table.features[0].values() == [1.5, 2.25, -5.511e-05]
