@@ -57,6 +57,7 @@ class FieldPicker:
     ) -> None:
         self.own_time: object = None  # Of the last values picked, if one had a usual name.
         self.other_time: str | None = None  # The name of any other time among them.
+        self.had_word = False  # Whether one of them was a word, if they needed no copy.
         self.left_out: list[str] = []  # What their names kept out, if they needed a copy.
         self.measured: set[str] = set()  # Named like bookkeeping, but shown to be measurements.
         self._settings = settings
@@ -84,11 +85,14 @@ class FieldPicker:
     def pick(self, values: Item, prefix: str, decoded: Decoded, now: float) -> Fields:
         """Return the fields in `values`, which is used up."""
         self.own_time = self.other_time = None
+        self.had_word = False
         if not prefix and self._unchanged.issuperset(values):
-            for name, value in values.items():  # Most readings are plain numbers, and need no copy.
+            for name, value in values.items():  # Most readings are plain, and need no copy.
                 if not (type(value) is float and value < LARGEST and value > _LOWEST):
-                    if type(value) is int and abs(value) < LARGEST:
+                    if isinstance(value, int) and abs(value) < LARGEST:
                         values[name] = float(value)
+                    elif type(value) is str and value[:1].isalpha():  # So no date or quantity.
+                        values[name], self.had_word = parse_value(value), True
                     elif value is not None:
                         break
             else:

@@ -161,10 +161,11 @@ class Input:
             return decoded
         keys = tuple(items[-1]) if self._templates and items and type(items[-1]) is dict else ()
         self._add_all(items, origin, None, decoded, now)
-        # Only an object of plain numbers, less its id and time, is itself a reading's fields.
+        # Only a plain object, less its id and time, is itself a reading's fields.
         is_plain = keys and decoded.readings and decoded.readings[-1].fields is items[-1]
         origin.template = None
-        if self._templates and is_plain and not items[-1].keys() <= _BARE_KEYS:
+        is_numbers = is_plain and not self._picker.had_word
+        if self._templates and is_numbers and not items[-1].keys() <= _BARE_KEYS:
             origin.template = self._templates.get(keys, items[-1])
         return decoded
 

@@ -14,15 +14,13 @@ _double_at = struct.Struct("d").unpack_from
 
 def packed(fields: Fields | Packed) -> Fields | Packed:
     """Return `fields` packed, or as they are if one is a category. NaN is missing."""
-    if isinstance(fields, tuple) or not fields:
+    if isinstance(fields, tuple) or not fields or str in map(type, fields.values()):
         return fields
     names, values, pack = _layout(tuple(fields))
     try:
         return names, pack(*values(fields))
     except struct.error:
-        return (
-            fields if str in map(type, fields.values()) else (names, pack(*filled(values(fields))))
-        )
+        return names, pack(*filled(values(fields)))
 
 
 def filled(numbers: Iterable[float | None]) -> list[float]:

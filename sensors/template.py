@@ -11,7 +11,7 @@ from redpso.sensors.packing import filled
 from redpso.sensors.records import Packed
 from redpso.sensors.values import LARGEST, canonical
 
-_NUMBER = Annotated[float, Meta(gt=-LARGEST, lt=LARGEST)] | None
+_NUMBER = Annotated[float, Meta(gt=-LARGEST, lt=LARGEST)] | bool | None
 _KEYS_MAX = 20_000  # In all of an input's templates.
 _KEYS_PER_TEMPLATE = 20  # What one costs in memory, beyond its keys.
 
@@ -19,7 +19,7 @@ Match = tuple[str | None, object, Packed]  # A reading's id, its time as it was 
 
 
 class Template:
-    """Reads JSON objects with just these keys. All but the id and time hold a number or null."""
+    """Reads JSON objects with just these keys. All but the id and time are numbers or bools."""
 
     def __init__(self, keys: tuple[str, ...], id_key: str | None, time_key: str | None) -> None:
         roles = {id_key: "id", time_key: "time"}

@@ -29,7 +29,7 @@ def parse_value(text: str, decimal: str = ".") -> Value:
     if _NUMBER.fullmatch(number):
         value = float(number)
         return value if -LARGEST < value < LARGEST else None
-    return _WORDS.get(text.lower(), text[:LONGEST_TEXT])
+    return _WORDS.get(text.lower(), text[:LONGEST_TEXT].rstrip())
 
 
 def split_unit(text: str) -> tuple[str, str]:

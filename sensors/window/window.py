@@ -73,7 +73,9 @@ class Window:
                 self._unjoined = (first, reading.channel)
         fields, passing = reading.fields, self._screen.passing
         row = Row(reading.source, reading.id, now if time is None else time, fields, reading.label)
-        if self._passes_through and isinstance(fields, tuple) and passing.issuperset(fields[0]):
+        names = fields[0] if self._passes_through and isinstance(fields, tuple) else None
+        if names and (names is self._passed_names or passing.issuperset(names)):
+            self._passed_names = names
             return [row] if is_news else []
 
         fields = unpacked(fields)
@@ -185,6 +187,7 @@ class Window:
         self._state = state
         self._sources = state.sources
         self._screen = Screen(self._settings, self._limits, state, self._gated)
+        self._passed_names: tuple[str, ...] = ()  # The last that the screen had no need to see.
         self._join = Join(self._settings, state)
         self._features = Features(self._settings, self._limits, self._zone, state)
 

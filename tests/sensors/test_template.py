@@ -9,7 +9,7 @@ from support.sensors import NOW, Site
 from redpso.sensors import template
 from redpso.sensors.packing import packed, unpacked
 
-NUMBERS = [0, -1, 7, 2**53 + 1, 10**25, 0.1, -0.0, 1e-320, 9e29, None]
+NUMBERS = [0, -1, 7, 2**53 + 1, 10**25, 0.1, -0.0, 1e-320, 9e29, None, True, False]
 ODDITIES = [
     None,
     True,
@@ -73,6 +73,16 @@ def test_a_template_reads_what_the_general_way_does(seed, monkeypatch):
     monkeypatch.setattr(template, "_KEYS_MAX", 0)
     assert (quick, 0) == outcomes(settings, payloads)
     assert templated or settings == {"topic": "d/p", "id": "time"}
+
+
+@pytest.mark.parametrize("word", ["low", "ON", "na", "inf", "e5", "Heat mode ", "a" * 255 + " b"])
+@pytest.mark.parametrize("beside", [1, [1], "21.5 °C"])
+def test_a_word_means_the_same_under_a_new_name_and_a_known_one(word, beside):
+    site = Site({"topic": "d"})
+    first, again = (site.decode("d", {"a": word, "b": beside, "date": word}) for _ in range(2))
+    assert unpacked(first.readings[0].fields) == unpacked(again.readings[0].fields)
+    first, again = (site.decode("d", {"c": word, "d": beside}) for _ in range(2))
+    assert unpacked(first.readings[0].fields) == unpacked(again.readings[0].fields)
 
 
 def test_ever_new_keys_stop_making_templates():
