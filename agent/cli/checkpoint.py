@@ -77,7 +77,7 @@ def export(
             _read_model(file)
     except (UserError, StateError):
         raise UserError(f"{file} exists, and is no export; name another file") from None
-    data = call(config, "export")["data"]
+    data = call(config, "export", as_stored=True)["data"]
     try:
         write_atomically(file.absolute(), data)
     except OSError as error:

@@ -8,11 +8,13 @@ from msgspec import json
 from redpso.agent.text import printable
 
 
-def call(config: Path | None, command: str, **arguments: object) -> dict[str, Any]:
+def call(
+    config: Path | None, command: str, *, as_stored: bool = False, **arguments: object
+) -> dict[str, Any]:
     from redpso.agent.config import load_config
     from redpso.agent.control.session import session
 
-    with session(load_config(config), as_stored=command == "export") as agent:
+    with session(load_config(config), as_stored=as_stored) as agent:
         return agent.call(command, **arguments)
 
 

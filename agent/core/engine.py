@@ -94,7 +94,7 @@ class Engine:
             log.warning("%s", trouble)
         if (is_new := self.store.journal.end == 0) or not as_stored:
             self._apply_settings(config, force=is_new)
-        self.set_mode("red-pso", "started")
+            self.set_mode("red-pso", "started")
         if self.recorder.unsaved_bytes > REPLAY_WORTH_SAVING_BYTES:
             self.commit("recovered")  # Or each further crash would replay all of it again.
 

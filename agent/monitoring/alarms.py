@@ -98,7 +98,7 @@ class Alarms:
     def observe(
         self, rows: list[WaitingRow], predictions: list[Prediction], classes: list[str]
     ) -> list[Change]:
-        if classes is not self._learned:
+        if classes is not self._learned:  # A model makes a new list when it gains a class.
             self._learned = classes
             self._alarming = [name for name in classes if class_key(name) in self.classes]
         changes, at = [], -1
@@ -123,7 +123,7 @@ class Alarms:
                 # Most rows only confirm the latch, which is not worth a call.
                 is_high = predictions[at].novelty >= self._on_novelty
                 if latch.on is not is_high or latch.rows or watch.missed_since:
-                    stirred = self._weigh_novelty(watch, row, predictions[at]) or stirred
+                    stirred = self._weigh_novelty(watch, row, predictions[at], is_high) or stirred
                 if not stirred:
                     continue
             watch.silent = watch.silent and self._timer
@@ -172,10 +172,11 @@ class Alarms:
                 watch.cause = None  # So that it is published again, with the new class.
         return self._weigh(latch, total <= settings.off_probability, row.time) or renamed
 
-    def _weigh_novelty(self, watch: Watch, row: WaitingRow, prediction: Prediction) -> bool:
+    def _weigh_novelty(
+        self, watch: Watch, row: WaitingRow, prediction: Prediction, is_high: bool
+    ) -> bool:
         settings, latch = self._settings, watch.by_novelty
         novelty = prediction.novelty if settings.novelty else 0.0
-        is_high = novelty >= settings.on_novelty
         if (latch.on or latch.rows) and not is_high and self._misses(watch, row):
             watch.missed_since = watch.missed_since or row.arrived
             if row.arrived - watch.missed_since < MISSED_MAX_S:

@@ -39,6 +39,8 @@ class Connection:
         self.on_ready: Callable[[], None] = lambda: None
         self._settings, self._client_id = settings, client_id
         self._secure = settings.secure
+        self._keepalive_s = 1  # Until the broker has had its say.
+        self._login_code = 0  # The reason code of its last answer to a login.
         self._loop = asyncio.get_running_loop()
         self._link: tuple[Client, socket.socket] | None = None
         self._ended = asyncio.Event()
@@ -137,7 +139,7 @@ class Connection:
                 self.listen(True)
                 while self._link:
                     if self.wire:
-                        self.wire.keep_alive()
+                        self.wire.keep_alive(self._listening)
                     self.flush()
                     waited_s = time.monotonic() - started
                     if self.wire is None and self._link and waited_s > CONNECT_TIMEOUT_S:
@@ -145,7 +147,7 @@ class Connection:
                     if self.wire and waited_s > _STABLE_S and self._logged:
                         log.info("%s, %s: connected", self._settings.url, self._client_id)
                         self.failures, self._logged = 0, None
-                    await wait_for_event(self._ended, min(3, self._settings.keepalive_s / 4))
+                    await wait_for_event(self._ended, min(3, self._keepalive_s / 4))
             finally:
                 self._detach()
                 connection.close()
@@ -169,13 +171,15 @@ class Connection:
         reason: ReasonCode,
         properties: Properties | None,
     ) -> None:
+        self._login_code = reason.value
         if reason.is_failure:
             hint = '; try protocol = "3.1.1"' if "protocol version" in str(reason) else ""
             self.problem = f"the broker refused the connection: {reason}{hint}"
         elif self._link and (connection := client.socket()):
-            keepalive_s = getattr(properties, "ServerKeepAlive", 0) or self._settings.keepalive_s
-            is_v5 = self._settings.protocol == "5"
-            self.wire = Wire5(connection, keepalive_s) if is_v5 else Wire3(*self._link)
+            settings = self._settings
+            self._keepalive_s = getattr(properties, "ServerKeepAlive", 0) or settings.keepalive_s
+            is_v5 = settings.protocol == "5"
+            self.wire = Wire5(connection, self._keepalive_s) if is_v5 else Wire3(*self._link)
             self.problem = None
             self._opened(self.wire, flags.session_present, properties)
 

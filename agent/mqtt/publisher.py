@@ -18,6 +18,7 @@ from redpso.state.outbox import Outbox, Outgoing
 
 ROOM_MESSAGES, ROOM_BYTES = 1_000, 2 << 20  # Beyond these, input waits.
 QUEUE_MAX = 50_000  # Beyond this, which only timer rows reach, the oldest is dropped.
+_QOS_NOT_SUPPORTED = 0x9B
 _WINDOW_MAX = 1_000
 _WINDOW_UNTOLD = 20  # MQTT 3.1.1 cannot say; this is mosquitto's.
 
@@ -60,7 +61,7 @@ class Publisher(Connection):
 
     def _prepare(self, client: Client) -> None:
         client.max_inflight_messages = 0  # The window is ours: paho ignores the broker's.
-        if "QoS not supported" in (self.problem or ""):  # It was the will that was refused.
+        if self._login_code == _QOS_NOT_SUPPORTED:  # It was the will that was refused.
             self._qos = 0
         client.will_set(self._availability_topic, b"offline", self._qos, retain=True)
 

@@ -36,7 +36,7 @@ class MqttSettings(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True
         str | None, Meta(description="Its key, if that is not in the same file.")
     ] = None
     keepalive_s: Annotated[
-        int, Meta(ge=1, le=65535, description="Silence after which a connection is tested.")
+        int, Meta(ge=1, le=65535, description="How often a connection is tested.")
     ] = 60
     session_expiry_s: Annotated[
         int,

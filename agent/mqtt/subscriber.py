@@ -72,7 +72,7 @@ class Subscriber(Connection):
 
     def take(self, window: int) -> tuple[list[Input], Receipt]:
         """Return whatever has arrived. Near the broker's `window`, waiting would gather nothing."""
-        if not self._listening:
+        if not self._listening:  # The inbox was full.
             self._resume()
         elif RUSH_MESSAGES <= len(self._inbox) < window // 4:
             self.listen(False)

@@ -36,7 +36,7 @@ class Wire(Protocol):
         """Yield what has arrived. What is not taken stays for the next call."""
 
     def publish(self, message: Outgoing, qos: int) -> int:
-        """Return its packet id. At QoS 0 no confirmation follows."""
+        """Return its packet id. The broker confirms it only at QoS 1."""
 
     def acknowledge(self, packet_ids: list[int]) -> None: ...
 
@@ -44,8 +44,8 @@ class Wire(Protocol):
 
     def unsubscribe(self, filters: list[str]) -> None: ...
 
-    def keep_alive(self) -> None:
-        """Call this every few seconds."""
+    def keep_alive(self, is_listening: bool) -> None:
+        """Call this four times in each keepalive, or more."""
 
     def disconnect(self) -> None: ...
 

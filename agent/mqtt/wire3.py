@@ -44,7 +44,7 @@ class Wire3:
     def unsubscribe(self, filters: list[str]) -> None:
         self._client.unsubscribe(filters)
 
-    def keep_alive(self) -> None:
+    def keep_alive(self, is_listening: bool) -> None:
         self._client.loop_misc()
 
     def disconnect(self) -> None:

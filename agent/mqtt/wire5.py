@@ -66,16 +66,16 @@ class Wire5:
         except OSError:
             data = b""
         self._unread += data
-        self._has_answered, self.lost = True, None if data else LOST
+        self._has_answered = True
+        self.lost = None if data else LOST
         return bool(data)
 
     def _pass_over(self, error: BaseException) -> Iterator[Packet]:
         """Answer a packet that the codec refuses, or it would return on every new connection."""
-        unread, size, start = self._unread, 0, 1
-        for start, byte in enumerate(unread[1:5], 2):
-            size |= (byte & 0x7F) << 7 * (start - 2)
-            if byte < 0x80:
-                break
+        unread = self._unread
+        # The body's size comes in 7 bits a byte, lowest first. The top bit says that more follow.
+        start = next((at for at in range(2, 5) if unread[at - 1] < 0x80), 5)
+        size = sum((byte & 0x7F) << 7 * place for place, byte in enumerate(unread[1:start]))
         kind, qos, body = unread[0] >> 4, unread[0] >> 1 & 3, unread[start : start + size]
         del unread[: start + size]
         if kind == _PUBLISH:
@@ -114,7 +114,9 @@ class Wire5:
     def unsubscribe(self, filters: list[str]) -> None:
         self._unsent += mqtt5.UnsubscribePacket(self._next_id(), filters).write()
 
-    def keep_alive(self) -> None:
+    def keep_alive(self, is_listening: bool) -> None:
+        if not is_listening:  # The answer may be waiting to be read.
+            self._has_answered = True
         if (now := time.monotonic()) - self._pinged_at < self._keepalive_s:
             return
         if not self._has_answered:

@@ -14,7 +14,7 @@ DOUBT_MEMORY_LABELS = 20.0
 RESERVE_LABELS = 7.0  # Usually unspent, so that a doubtful stretch can have several labels.
 RESERVE_SCALE = 4.0
 CREDIT_MAX = 100.0
-_HOPELESS = 1 / (1 + CHANCE)
+_HOPELESS = 1 / (1 + CHANCE)  # No luck makes up for less worth, so none is drawn.
 
 _Rows = Annotated[int, Meta(ge=0, le=2**53)]
 

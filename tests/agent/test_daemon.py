@@ -248,8 +248,11 @@ def test_looking_at_a_stopped_agent_leaves_its_model_whatever_the_config_now_say
     send_all(peer, plant.traffic(100, delay=0))
     daemon.wait_for(lambda status: status["labels_learned"] == 100)
     daemon.stop()
-    daemon.config.write_text(daemon.config.read_text() + 'variant = "red1"\n')
-    assert daemon.command("report", "-o", tmp_path / "page")["status"]["model"]["learned"] == 100
+    daemon.config.write_text(
+        daemon.config.read_text().replace('"red-pso"', '"red2"\nvariant = "red1"')
+    )
+    model = daemon.command("report", "-o", tmp_path / "page")["status"]["model"]
+    assert (model["learned"], model["mode"]) == (100, "red-pso")
     daemon.command("checkpoint", "export", tmp_path / "model")
     other = Daemon(tmp_path / "other", "mqtt://127.0.0.1:1")
     assert other.command("checkpoint", "import", tmp_path / "model")["labels_learned"] == 100

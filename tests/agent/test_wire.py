@@ -88,12 +88,14 @@ def test_what_a_full_socket_refuses_is_sent_later_in_order(ends):
 def test_a_broker_that_answers_no_ping_is_given_up(ends):
     wire = Wire5(ends[0], 0)
     for answer in (b"\xd0\x00", b"\xd0\x00", b""):
-        wire.keep_alive()
+        wire.keep_alive(is_listening=True)
         wire.write()
         assert (ends[1].recv(10), wire.lost) == (b"\xc0\x00", None)
         ends[1].sendall(answer)
         assert list(wire.packets()) == []
-    wire.keep_alive()
+    wire.keep_alive(is_listening=False)
+    assert wire.lost is None
+    wire.keep_alive(is_listening=True)
     assert "stopped answering" in wire.lost
 
 
