@@ -4,9 +4,9 @@ import numpy as np
 
 from redpso.model.arrays import Doubles, Floats, Ints
 from redpso.model.jit import kernel_in_place
-from redpso.model.maths import HALF, TINY, f32, total
+from redpso.model.maths import HALF, TINY, ZERO, f32, total
 from redpso.model.memory import Rows
-from redpso.model.saplings import BINS, CANDIDATES_MAX, GAIN, new_bench, score_cuts
+from redpso.model.saplings import BINS, CANDIDATES_MAX, GAIN, Bench, new_bench, score_cuts
 from redpso.model.scaling import COUNTER
 
 PAIRED_COLUMNS_MAX = 64
@@ -14,15 +14,27 @@ PAIRED_COLUMNS_MAX = 64
 
 def gains_alone(kept: Rows, rows: Ints, classes: int, seed: int) -> Doubles:
     """Return the nats that the best single cut on each column gains, beyond what noise would."""
-    bench = new_bench(1, 1, classes)
-    bench.tally[:] = np.bincount(kept.tags["label"][rows], minlength=classes)
     gains = np.zeros(kept.values.shape[1])
+    score_columns(kept, rows, new_bench(1, CANDIDATES_MAX, classes), seed, gains)
+    return gains
+
+
+@kernel_in_place
+def score_columns(kept: Rows, rows: Ints, bench: Bench, seed: int, gains: Doubles) -> None:
+    tally, noise = bench.tallies[0], 3
+    for row in rows:
+        noise += tally[kept.tags[row].label] == 0
+        tally[kept.tags[row].label] += 1
     for start in range(0, len(gains), CANDIDATES_MAX):
-        columns = np.arange(start, min(start + CANDIDATES_MAX, len(gains)))
-        score_cuts(kept, rows, columns, bench, seed)
-        gains[columns] = bench.work[GAIN, : BINS * len(columns)].reshape(BINS, -1).max(axis=0)
-    gains -= 3 + np.count_nonzero(bench.tally)
-    return np.where(kept.scale[COUNTER] == 0, np.maximum(gains, 0), 0.0)
+        columns = bench.candidates[: len(gains) - start]
+        for k in range(len(columns)):
+            columns[k] = start + k
+        score_cuts(kept, rows, columns, bench, np.int64(0), seed)  # type: ignore[arg-type]
+        for k in range(len(columns)):
+            best = ZERO
+            for level in range(0 if kept.scale[COUNTER, start + k] else BINS):
+                best = max(best, bench.work[GAIN, level * len(columns) + k])
+            gains[start + k] = max(np.float64(best) - noise, 0.0)
 
 
 def gains_in_pairs(kept: Rows, rows: Ints, columns: Ints, rng: np.random.Generator) -> Doubles:
