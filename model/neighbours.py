@@ -49,9 +49,7 @@ def build_index(memory: Memory, count: int, columns: Ints, relevance: Doubles) -
         aligned((places,), np.uint16),
         np.zeros(LANES, np.int32),
     )
-    recent = np.arange(max(count - RECENT, 0), count)
-    places_taken = np.concatenate([recent % RECENT, RECENT + np.arange(len(older))])
-    enter_rows(index, memory.kept, np.concatenate([recent, older]), places_taken)
+    enter_rows(index, memory.kept, int(count), older)
     return index
 
 
@@ -75,9 +73,10 @@ def _enter(index: Index, kept: Rows, row: int, place: int) -> None:
 
 
 @kernel_in_place
-def enter_rows(index: Index, kept: Rows, rows: Ints, places: Ints) -> None:
-    for at in range(len(rows)):
-        _enter(index, kept, rows[at], places[at])
+def enter_rows(index: Index, kept: Rows, count: int, older: Ints) -> None:
+    for at in range(-min(count, RECENT), len(older)):
+        row = count + at if at < 0 else older[at]
+        _enter(index, kept, row, row % RECENT if at < 0 else RECENT + at)
 
 
 @kernel_part
@@ -106,15 +105,15 @@ def _poll(index: Index, shares: Floats) -> None:
             at = np.uint64(start + lane)
             lanes[lane] = min(lanes[lane], np.int32(distances[at] << PLACE_BITS | numbers[at]))
     clear(shares)
-    nearest = ZERO
+    nearest, least = ZERO, np.uint32(0)
     for rank in range(COUNT):
-        key = NOBODY
+        gap = np.uint32(NOBODY - least)
         for lane in range(len(lanes)):
-            key = min(key, lanes[lane])
+            gap = min(gap, np.uint32(lanes[lane] - least))  # Keys below the least wrap around.
+        key = np.uint32(least + gap)
         if key == NOBODY:
             break
-        for lane in range(len(lanes)):
-            lanes[lane] = NOBODY if lanes[lane] == key else lanes[lane]
+        least = np.uint32(key + 1)
         distance = f32(key >> PLACE_BITS) + HALF
         nearest = nearest if rank else distance
         shares[index.labels[key % 2**PLACE_BITS]] += (nearest / distance) ** 3
