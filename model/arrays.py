@@ -28,7 +28,7 @@ def aligned(shape: tuple[int, ...], dtype: Any = np.float32) -> NDArray[Any]:
     """Return zeros that begin at a cache line, so that no vector of them straddles two."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     room = np.zeros(size + 64, np.uint8)
-    start = -room.ctypes.data % 64
+    start = -room.__array_interface__["data"][0] % 64
     return np.ndarray(shape, dtype, room, start)
 
 

@@ -44,9 +44,9 @@ def _are_few(marks: NDArray[np.bool_]) -> bool:
     return len(marks) >= MANY_COLUMNS and bool(3 * np.count_nonzero(marks) <= len(marks))
 
 
-def _draw(odds: Doubles, count: int, rng: np.random.Generator) -> Ints:
-    """Draw `count` places without replacement."""
-    return (rng.exponential(size=len(odds)) / odds).argsort()[:count]
+def _draw(odds: Doubles, rng: np.random.Generator) -> Ints:
+    """Draw all places of each line, without replacement."""
+    return (rng.exponential(size=odds.shape) / odds).argsort()
 
 
 class EagerForest(Forest):
@@ -66,6 +66,8 @@ class EagerForest(Forest):
         self._focus = self._relevance.copy()
 
     def most_relevant(self, count: int) -> Ints:
+        if count >= len(self._focus):
+            return np.arange(len(self._focus))
         return np.sort(np.argsort(-self._focus, kind="stable")[:count])
 
     @property
@@ -74,11 +76,12 @@ class EagerForest(Forest):
 
     def telling_columns(self) -> NDArray[np.bool_]:
         """Mark the few columns among many that tell all there is; failing that, mark them all."""
-        telling = np.asarray(self._relevance > TELLING_SHARE * self._relevance.max(initial=0))
-        found = np.concatenate(self._findings)
-        telling[found] = True
-        # Only the survey can vouch for columns that no tree holds.
-        return telling if len(found) and _are_few(telling) else np.ones_like(telling)
+        everything = np.ones(len(self._relevance), np.bool_)
+        if not any(map(len, self._findings)):  # Only the survey can vouch for what no tree holds.
+            return everything
+        telling = np.asarray(self._relevance > TELLING_SHARE * self._relevance.max())
+        telling[np.concatenate(self._findings)] = True
+        return telling if _are_few(telling) else everything
 
     def forget_relevance(self) -> None:
         self._relevance[:] = 0
@@ -102,7 +105,7 @@ class EagerForest(Forest):
             for layer, particles in enumerate(self.layers)
             for kind in range(len(particles))
         ]
-        self._regrow(np.zeros(0, np.int64), seedlings, rng)
+        self._regrow([], seedlings, rng)
 
     def close_block(self, number: int, owners: Ints, rng: np.random.Generator) -> BlockReport:
         self._luck, self._findings = int(rng.integers(2**62)), NO_FINDINGS
@@ -114,10 +117,10 @@ class EagerForest(Forest):
     def _layer_accuracies(self, accuracies: list[list[float]]) -> Doubles:
         return np.array([max(types) for types in accuracies])
 
-    def _changes(self, number: int, accuracies: list[float], types: list[Ints]) -> list[int]:
+    def _changes(self, number: int, accuracies: list[float], sizes: list[int]) -> list[int]:
         young = self.memory.count - self.memory.archived <= 2 * BLOCK_ROWS
-        changes = [1] * len(types) if young else super()._changes(number, accuracies, types)
-        if self.reduced and types:  # Only the best type may grow.
+        changes = [1] * len(sizes) if young else super()._changes(number, accuracies, sizes)
+        if self.reduced and sizes:  # Only the best type may grow.
             best = accuracies.index(max(accuracies))
             return [1 if kind == best else min(change, 0) for kind, change in enumerate(changes)]
         return changes
@@ -138,11 +141,13 @@ class EagerForest(Forest):
         appeal = np.bincount(self.owners, _with_immigrants(self._relevance)).astype(np.float64)
         if self.memory.in_runs:  # Gains are then less sure, and variety is worth more.
             appeal **= 0.25
-        for particles in self.layers if self._moves else []:
-            for particle in particles:
-                odds = appeal.copy()
-                odds[list(particle.features)] *= 2
-                particle.features = set(_draw(odds, len(particle.features), rng).tolist())
+        particles = [particle for layer in self.layers if self._moves for particle in layer]
+        odds = appeal[None].repeat(len(particles), axis=0)
+        for own, particle in zip(odds, particles, strict=True):
+            for field in particle.features:
+                own[field] *= 2
+        for order, particle in zip(_draw(odds, rng), particles, strict=True):
+            particle.features = set(order[: len(particle.features)].tolist())
 
     def _scout(self, rng: np.random.Generator) -> None:
         memory, self._relevance = self.memory, resized(self._relevance, self.owners.shape)
@@ -151,7 +156,7 @@ class EagerForest(Forest):
         gains = gains_alone(memory.kept, rows, self.classes, int(rng.integers(2**62)))
         # In runs, the rows are too few independent cases for more to be read from them.
         if not memory.in_runs:
-            columns = _draw(_with_immigrants(self._relevance), PAIRED_COLUMNS_MAX, rng)
+            columns = _draw(_with_immigrants(self._relevance), rng)[:PAIRED_COLUMNS_MAX]
             if "pairs" not in self.recipe.without:
                 gains = np.maximum(gains, gains_in_pairs(memory.kept, rows, columns, rng))
             if len(rows) >= SURVEY_ROWS_MIN and _are_few(gains > 0):
@@ -164,8 +169,8 @@ class EagerForest(Forest):
 
     def _note_gains(self, gains: Doubles) -> None:
         self._relevance = resized(self._relevance, gains.shape)
-        if gains.any():
-            self._relevance += RELEVANCE_PACE * (gains / gains.sum() - self._relevance)
+        if total := gains.sum():
+            self._relevance += RELEVANCE_PACE * (gains / total - self._relevance)
 
     def _bytes_allowed(self) -> int:
         return min(self.bytes_max, BYTES_PER_COLUMN_AND_CLASS * len(self.owners) * self.classes)
@@ -183,22 +188,22 @@ class EagerForest(Forest):
         lesson = (memory.kept, sample, bench, CHANCES[layer], 0.0, chance.getrandbits(62))
         return partial(grow_sapling, trees, tree, leaves, *lesson)
 
-    def _regrow(self, kept: Ints, seedlings: list[Seedling], rng: np.random.Generator) -> None:
-        memory, losses = self.memory, np.sort(self.trees.info["loss"])
+    def _regrow(self, kept: list[int], seedlings: list[Seedling], rng: np.random.Generator) -> None:
+        memory, losses = self.memory, sorted(self.trees.info["loss"].tolist())
         leaves = min(SAPLING_LEAVES // (4 if self.reduced else 1), memory.count // 8 + 8)
         self._regroup(kept, seedlings, leaves)
         trees, new = self.trees, slice(len(kept), None)
         leaves = min(leaves, trees.counts.shape[1])
         self.set_reduced(self.reduced)
-        if len(kept):  # Most new trees are gone before they could split, so each waits a block.
+        if kept:  # Most new trees are gone before they could split, so each waits a block.
             trees.info["grows"][new] = 0
         # A tree that sleeps is left to grow by itself, once it wakes.
-        awake = len(kept) + np.flatnonzero(trees.info["awake"][new])
         self.workers.do(
-            self._sapling(tree, leaves, len(kept) == 0)
-            for tree in awake[::-1].tolist()  # The widest first.
+            self._sapling(tree, leaves, not kept)
+            for tree in reversed(range(len(kept), len(trees.info)))  # The widest first.
+            if trees.info["awake"][tree]
         )
-        trust = losses[len(losses) // 4] if len(losses) else 0.25  # As in a good older tree.
+        trust = losses[len(losses) // 4] if losses else 0.25  # As in a good older tree.
         trees.info["loss"][new] = trees.info["recent_loss"][new] = trust
         gains = np.bincount(trees.columns[new].ravel(), trees.gains[new].ravel(), len(self.owners))
         # Where no column tells alone, a tree's chance gains would drown what the survey found.

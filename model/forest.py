@@ -36,8 +36,8 @@ class Seedling(NamedTuple):
     weight: int = 1
 
 
-def _mean(scores: Doubles, trees: Ints) -> float:
-    return float(sum(scores[trees].tolist()) / len(trees))
+def _mean(scores: list[float], trees: list[int]) -> float:
+    return sum(scores[tree] for tree in trees) / len(trees)
 
 
 class Forest:
@@ -78,42 +78,41 @@ class Forest:
     def add_classes(self, classes: int) -> None:
         self.classes = classes
         if classes > self.trees.counts.shape[3]:
-            self._regroup(np.arange(len(self.trees.info)), [])
+            self._regroup(list(range(len(self.trees.info))), [])
 
     def start_over(self, owners: Ints, rng: np.random.Generator) -> None:
         """Within the first block: draw the types again if more fields have shown up."""
         if len(owners) > len(self.owners):
             self.layers = [[] for _ in range(LAYERS)]
-            self._regrow(np.zeros(0, np.int64), self._fit_types(owners, rng), rng)
+            self._regrow([], self._fit_types(owners, rng), rng)
 
     def close_block(self, number: int, owners: Ints, rng: np.random.Generator) -> BlockReport:
-        info = self.trees.info
-        scores = self._scores()
-        alive = np.ones(len(info), np.bool_)
+        scores = self._scores().tolist()
+        alive: list[int] = []
         seedlings: list[Seedling] = []
         accuracies: list[list[float]] = []
         shrank = 0
         for layer, types in enumerate(self._members()):
             accuracies.append([_mean(scores, trees) for trees in types])
-            changes = self._changes(number, accuracies[layer], types)
+            changes = self._changes(number, accuracies[layer], list(map(len, types)))
             for kind, (trees, change) in enumerate(zip(types, changes, strict=True)):
                 losses = max(-change, change > 0 and len(trees) >= self.recipe.trees_max)
-                alive[trees[np.argsort(scores[trees], kind="stable")[:losses]]] = False
+                alive += sorted(trees, key=scores.__getitem__)[losses:]
                 shrank += change < 0
                 if change > 0:
                     seedlings.append(Seedling(layer, kind, change))
         grew = len(seedlings)
-        if len(info):
+        if scores:
             self.weights = reweigh(self.weights, self._layer_accuracies(accuracies))
             if self.recipe.full_speed_gap and not self.reduced:
                 self._fly(accuracies, self.recipe.full_speed_gap, rng)
-        self._regrow(np.flatnonzero(alive), seedlings + self._fit_types(owners, rng), rng)
+        self._regrow(sorted(alive), seedlings + self._fit_types(owners, rng), rng)
         self.hits[:] = self.trees.info["hits"] = self.trees.info["tested"] = 0
         return BlockReport(number, self.type_sizes(), accuracies, grew, shrank)
 
     def idle_report(self, number: int) -> BlockReport:
         """Report on a block that closes without any change to the trees."""
-        scores, members = self._scores(), self._members()
+        scores, members = self._scores().tolist(), self._members()
         accuracies = [[_mean(scores, trees) for trees in types] for types in members]
         return BlockReport(number, [list(map(len, types)) for types in members], accuracies, 0, 0)
 
@@ -125,24 +124,24 @@ class Forest:
     def _layer_accuracies(self, accuracies: list[list[float]]) -> Doubles:
         return self.hits / BLOCK_ROWS
 
-    def _changes(self, number: int, accuracies: list[float], types: list[Ints]) -> list[int]:
+    def _changes(self, number: int, accuracies: list[float], sizes: list[int]) -> list[int]:
         """Every type grows until it has half the most trees; then the replicator decides."""
-        sizes = np.array([len(trees) for trees in types])
-        if number <= self.recipe.trees_max // 2 or not types:
+        if number <= self.recipe.trees_max // 2 or not sizes:
             return [int(size < self.recipe.trees_max // 2) for size in sizes]
-        return list(replicate(np.array(accuracies), sizes).tolist())
+        return replicate(accuracies, sizes)
 
     def _fly(self, accuracies: list[list[float]], gap: float, rng: np.random.Generator) -> None:
         narrowest_first = sorted(range(LAYERS), key=lambda layer: self.recipe.shares[layer][1])
         for layer, beta in zip(narrowest_first, swarm.BETAS, strict=True):
             swarm.fly(self.layers[layer], accuracies[layer], beta, gap, rng)
 
-    def _members(self) -> list[list[Ints]]:
+    def _members(self) -> list[list[list[int]]]:
         """Return the trees of each type of each layer."""
         members: list[list[list[int]]] = [[[] for _ in types] for types in self.layers]
-        for tree, (layer, kind) in enumerate(self.trees.info[["layer", "type"]].tolist()):
+        layers, kinds = self.trees.info["layer"].tolist(), self.trees.info["type"].tolist()
+        for tree, (layer, kind) in enumerate(zip(layers, kinds, strict=True)):
             members[layer][kind].append(tree)
-        return [[np.array(trees, np.int64) for trees in types] for types in members]
+        return members
 
     def type_sizes(self) -> list[list[int]]:
         return [[len(trees) for trees in types] for types in self._members()]
@@ -176,7 +175,7 @@ class Forest:
     def _bytes_allowed(self) -> int:
         return self.bytes_max
 
-    def _regroup(self, kept: Ints, seedlings: list[Seedling], room: int = 1) -> None:
+    def _regroup(self, kept: list[int], seedlings: list[Seedling], room: int = 1) -> None:
         """Lay the arrays out afresh: the `kept` trees, then an empty tree for each seedling."""
         old, count = self.trees, len(kept) + len(seedlings)
         fields = self.owners.tolist()
@@ -184,20 +183,22 @@ class Forest:
             [column for column, field in enumerate(fields) if field in features]
             for features in (self.layers[layer][kind].features for layer, kind, _ in seedlings)
         ]
-        width = max([1, *old.info["width"][kept].tolist(), *map(len, columns)])
-        wanted = max([room, *old.info["leaves"][kept].tolist()]) + self.splits_per_block
+        widths, sizes = old.info["width"].tolist(), old.info["leaves"].tolist()
+        width = max([1, *(widths[tree] for tree in kept), *map(len, columns)])
+        wanted = max([room, *(sizes[tree] for tree in kept)]) + self.splits_per_block
         wanted = min(wanted, grove.LEAVES_MAX)
         per_leaf = max(count, 1) * grove.leaf_bytes(width, self.classes, bayes=self.bayes)
         leaves = max(1, min(wanted, self._bytes_allowed() // per_leaf))
         self.cramped += wanted * per_leaf > self.bytes_max
         self.trees = new = grove.new_trees(count, leaves, width, self.classes, bayes=self.bayes)
-        grove.transplant(old, kept, new, np.arange(len(kept)))
+        grove.transplant(old, kept, new)
+        heads = new.info[["layer", "type", "weight", "width"]]
         for tree, (seedling, own) in enumerate(zip(seedlings, columns, strict=True), len(kept)):
-            new.info[["layer", "type", "weight", "width"]][tree] = (*seedling, len(own))
+            heads[tree] = (*seedling, len(own))
             new.columns[tree, : len(own)] = own
         self._prepare()
 
-    def _regrow(self, kept: Ints, seedlings: list[Seedling], rng: np.random.Generator) -> None:
+    def _regrow(self, kept: list[int], seedlings: list[Seedling], rng: np.random.Generator) -> None:
         """Keep some trees and add others, which first learn the latest block."""
         self._regroup(kept, seedlings)
         memory = self.memory

@@ -2,12 +2,13 @@
 
 import numpy as np
 
-from redpso.model.arrays import Ints, Plain, dump, load, require, whole, within
+from redpso.model.arrays import Plain, aligned, dump, load, require, whole, within
 from redpso.model.schema import COLUMNS_MAX
 from redpso.model.trees import DEPTH_MAX, LEAF, NODE, TREE, Trees
 from redpso.model.variants import LAYERS
 
 LEAVES_MAX = 1_024
+NODE_BYTES = np.dtype((np.void, NODE.itemsize))  # Copied whole, not field by field.
 PER_LEAF = ("counts", "progress", "bounds", "moments")
 
 
@@ -30,8 +31,8 @@ def new_trees(count: int, leaves: int, width: int, classes: int, *, bayes: bool)
         np.zeros((count, 2 * leaves), NODE),
         np.zeros((count, leaves, 2, classes), np.float32),
         np.zeros((count, leaves, 2), np.float32),
-        np.empty((count, leaves, 2, width), np.float32),
-        np.zeros((count, leaves, classes, 5 if bayes else 3, width), np.float32),
+        aligned((count, leaves, 2, width)),
+        aligned((count, leaves, classes, 5 if bayes else 3, width)),
         np.zeros((count, width), np.float32),
     )
     trees.info["leaves"] = trees.info["awake"] = trees.info["grows"] = 1
@@ -40,20 +41,21 @@ def new_trees(count: int, leaves: int, width: int, classes: int, *, bayes: bool)
     return trees
 
 
-def transplant(old: Trees, chosen: Ints, new: Trees, places: Ints) -> None:
-    """Copy the `chosen` trees to `places`, undoing their latest splits if there is less room."""
+def transplant(old: Trees, chosen: list[int], new: Trees) -> None:
+    """Copy the `chosen` trees to the first places, undoing their latest splits if room is short."""
     classes, width = old.counts.shape[3], min(old.columns.shape[1], new.columns.shape[1])
-    for tree in chosen[old.info["leaves"][chosen] > new.counts.shape[1]]:
-        _prune(old, tree, new.counts.shape[1])
-    new.info[places] = old.info[chosen]
-    new.columns[places, :width] = old.columns[chosen, :width]
-    new.gains[places, :width] = old.gains[chosen, :width]
-    old_nodes, new_nodes = old.nodes.view(f"V{NODE.itemsize}"), new.nodes.view(f"V{NODE.itemsize}")
-    sizes = old.info[["leaves", "grows"]][chosen].tolist()
-    for tree, place, (leaves, grows) in zip(chosen.tolist(), places.tolist(), sizes, strict=True):
+    old_nodes, new_nodes = old.nodes.view(NODE_BYTES), new.nodes.view(NODE_BYTES)
+    sizes, growing = old.info["leaves"].tolist(), old.info["grows"].tolist()
+    for place, tree in enumerate(chosen):
+        leaves = min(sizes[tree], new.counts.shape[1])
+        if leaves < sizes[tree]:
+            _prune(old, tree, leaves)
+        new.info[place] = old.info[tree]
+        new.columns[place, :width] = old.columns[tree, :width]
+        new.gains[place, :width] = old.gains[tree, :width]
         new_nodes[place, : 2 * leaves] = old_nodes[tree, : 2 * leaves]
         new.counts[place, :leaves, :, :classes] = old.counts[tree, :leaves]
-        if not grows:
+        if not growing[tree]:
             continue
         new.progress[place, :leaves] = old.progress[tree, :leaves]
         new.bounds[place, :leaves, :, :width] = old.bounds[tree, :leaves, :, :width]

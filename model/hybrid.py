@@ -84,7 +84,7 @@ class Hybrid(Ensemble):
 
     def _polynomial_columns(self) -> Ints:
         """Return the gated columns if a polynomial on them is to vote for the discriminant."""
-        shown = np.flatnonzero(self.nets.gates)
+        shown = self.nets.gates.nonzero()[0]
         fits = len(shown) < len(self.owners) and degree_for(len(shown), self.classes) > 1
         wanted = not (self.forest.reduced or "polynomial" in self.recipe.without)
         return shown if fits and wanted else shown[:0]
@@ -121,7 +121,7 @@ class Hybrid(Ensemble):
 
     def _nets_voter(self, batch: Batch) -> partial[None]:
         rows = (self.memory.kept, self.memory.balanced, batch.steps, batch.scaled, batch.opinions)
-        shown = np.flatnonzero(self.nets.gates).astype(np.uint64)
+        shown = self.nets.gates.nonzero()[0].astype(np.uint64)
         seed = self.seed ^ self.learned // BLOCK_ROWS
         nets = self.nets
         if "hard_rows" in self.recipe.without:
@@ -183,9 +183,8 @@ class Hybrid(Ensemble):
         gated = self.learned > CHECK_ROWS and "gates" not in without
         gates = forest.telling_columns() if gated else np.ones_like(self.nets.gates)
         # It never forgets, so it also starts again whenever the columns are measured.
-        if changed or routine or widened or (gates != self.nets.gates).any():
+        if set_gates(self.nets, gates) or changed or routine or widened:
             self._polynomial = None
-        set_gates(self.nets, gates)
         return report
 
     def _renew_side_by_side(self, rng: np.random.Generator) -> BlockReport | None:

@@ -10,6 +10,9 @@ from redpso.model.jit import kernel_part
 f32 = np.float32
 ZERO, HALF, ONE = f32(0), f32(0.5), f32(1)
 TINY = f32(1e-30)
+# A loop that is known to be `most` long at the most is compiled to a few vector instructions. One
+# of a fixed length would be unrolled into single numbers.
+ENDLESS = 2**63 - 1
 
 
 @kernel_part
@@ -75,16 +78,16 @@ def total(values: Floats) -> Any:
 
 
 @kernel_part
-def dot(a: Floats, b: Floats) -> Any:
+def dot(a: Floats, b: Floats, most: int = ENDLESS) -> Any:
     result = ZERO
-    for at in range(len(a)):
+    for at in range(min(len(a), most)):
         result += a[at] * b[at]
     return result
 
 
 @kernel_part
-def add(target: Floats, values: Floats, factor: Any) -> None:
-    for at in range(len(target)):
+def add(target: Floats, values: Floats, factor: Any, most: int = ENDLESS) -> None:
+    for at in range(min(len(target), most)):
         target[at] += factor * values[at]
 
 

@@ -4,6 +4,7 @@ Rows lie oldest first. The window of recent rows follows the archive: a class-ba
 the rows that have left the window, so that a rare class is never lost.
 """
 
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,7 +23,7 @@ from redpso.model.arrays import (
 )
 from redpso.model.batch import ECHO, TEACH, Batch
 from redpso.model.jit import kernel_in_place
-from redpso.model.maths import copy, f32, pick
+from redpso.model.maths import clear, copy, f32, pick, total
 from redpso.model.scaling import COUNTER, SCALE_ROWS, adjust, scale_row
 from redpso.model.schema import MAGNITUDE_MAX, NO_CATEGORY
 from redpso.model.variants import BLOCK_ROWS, CLASSES_MAX
@@ -39,6 +40,7 @@ RARE_SHARE = 0.1
 RUNS_BELOW = 0.7
 BALANCED_ROWS = 2_048
 SCALE_SAMPLE_ROWS = 256
+SOURCE_PLACES = 4_096
 
 
 TAG = np.dtype([("label", "u1"), ("echo", "u1"), ("source", "<u2")])
@@ -89,19 +91,60 @@ def take_in(kept: Rows, batch: Batch, count: int, steps: int) -> int:
 
 
 @kernel_in_place
-def count_moves(kept: Rows, first: int, count: int, latest: Ints, moves: Floats) -> None:
-    """Count in `moves` [2, columns] each column's rises and falls from row to row of a source."""
-    rises, falls = moves[0], moves[1]
+def find_counters(kept: Rows, first: int, count: int, latest: Ints, moves: Floats) -> None:
+    """Mark columns that only ever move one way: they tell the date, and never come back.
+
+    `moves` [2, columns] counts their rises and falls from row to row of a source.
+    `latest` comes as zeros, for one more than each source's latest row.
+    """
+    rises, falls, marks = moves[0], moves[1], kept.scale[COUNTER]
+    for column in range(len(marks)):
+        rises[column] *= f32(0.9)
+        falls[column] *= f32(0.9)
     for row in range(first, count):
         if kept.tags[row].echo:
             continue
-        source = kept.tags[row].source % len(latest)
-        if latest[source] >= 0:
-            now, before = kept.values[row], kept.values[latest[source]]
+        source = kept.tags[row].source % SOURCE_PLACES
+        if latest[source]:
+            now, before = kept.values[row], kept.values[latest[source] - 1]
             for column in range(len(now)):
                 rises[column] += f32(now[column] > before[column])
                 falls[column] += f32(now[column] < before[column])
-        latest[source] = row
+        latest[source] = row + 1
+    for column in range(len(marks)):
+        most, least = max(rises[column], falls[column]), min(rises[column], falls[column])
+        marks[column] = most >= 100 and least * f32(500) <= most
+    if total(marks) == len(marks):
+        clear(marks)
+
+
+@kernel_in_place
+def sort_by_class(tags: Records, rows: Ints, ends: Ints, ordered: Ints) -> int:
+    """Put `rows` but for echoes in `ordered`, and each class's end in `ends`, which comes as zeros.
+
+    Return the number of classes up to the last that has rows.
+    """
+    for row in rows:
+        ends[tags[row].label] += not tags[row].echo
+    start = classes = 0
+    for label in range(len(ends)):
+        classes = label + 1 if ends[label] else classes
+        ends[label], start = start, start + ends[label]
+    for row in rows:
+        if not tags[row].echo:
+            ordered[ends[tags[row].label]] = row
+            ends[tags[row].label] += 1
+    return classes
+
+
+@kernel_in_place
+def count_changes(tags: Records, rows: Ints) -> int:
+    """Return how often the label changes along `rows`, echoes aside."""
+    changes, label = -1, -1
+    for row in rows:
+        if not tags[row].echo:
+            changes, label = changes + (tags[row].label != label), tags[row].label
+    return max(changes, 0)
 
 
 @kernel_in_place
@@ -180,7 +223,8 @@ class Memory:
     def review(self, rng: np.random.Generator, *, measure: bool, hide_counters: bool) -> None:
         """Move old rows to the archive and, if asked, measure the columns again."""
         if hide_counters:
-            self._find_counters()
+            latest = np.zeros(SOURCE_PLACES, np.int64)
+            find_counters(self.kept, self.settled, self.count, latest, self.moves)
         tags = self.kept.tags[self.settled : self.count]
         self.frequencies *= 0.98
         self.frequencies += np.bincount(tags["label"], tags["echo"] == 0, CLASSES_MAX)
@@ -195,22 +239,15 @@ class Memory:
         """End the window `rows` back. A review must follow."""
         self.archived, self._cut = max(self.count - rows, self.archived), True
 
-    def _find_counters(self) -> None:
-        """Mark columns that only ever move one way: they tell the date, and never come back."""
-        self.moves *= f32(0.9)
-        count_moves(self.kept, self.settled, self.count, np.full(4_096, -1), self.moves)
-        most, least = self.moves.max(axis=0), self.moves.min(axis=0)
-        counters = (most >= 100) & (least * 500 <= most)
-        self.kept.scale[COUNTER] = counters & ~counters.all()
-
     def _retire(self, rng: np.random.Generator) -> None:
         values, scaled, tags, _ = self.kept
         leaving = self.count - self._window_rows(values.shape[1])
         if leaving <= self.archived and not self._cut:
             return
         leaving = max(leaving, self.archived)
-        old = rng.permutation(np.flatnonzero(tags["echo"][:leaving] == 0))
-        groups = _group(old, tags["label"][old])
+        old = (tags["echo"][:leaving] == 0).nonzero()[0]
+        rng.shuffle(old)
+        groups = _group(tags, old)
         quota = min(ARCHIVE_ROWS_PER_CLASS, self._archive_rows // max(len(groups), 1))
         if self._cut:  # The old rows mislead, so keep them only for classes that have no new ones.
             counts = np.bincount(tags["label"][leaving : self.count], minlength=256)
@@ -240,12 +277,12 @@ class Memory:
 
     def _index(self) -> None:
         tags = self.kept.tags[: self.settled]
-        rows = np.flatnonzero(tags["echo"] == 0)
-        self.by_class = _group(rows, tags["label"][rows])
-        labels = tags["label"][rows[tags["source"][rows].argsort(kind="stable")]]
-        alike = sum(len(own) ** 2 for own in self.by_class.values())
-        by_chance = len(rows) - alike / max(len(rows), 1)
-        self.in_runs = bool(np.count_nonzero(labels[1:] != labels[:-1]) <= RUNS_BELOW * by_chance)
+        rows = np.arange(self.settled)
+        self.by_class = _group(tags, rows)
+        sizes = [len(own) for own in self.by_class.values()]
+        by_chance = sum(sizes) - sum(size**2 for size in sizes) / max(sum(sizes), 1)
+        changes = count_changes(tags, tags["source"].argsort(kind="stable"))
+        self.in_runs = changes <= RUNS_BELOW * by_chance
         self.dormant = np.array(list(filter(self._is_dormant, self.by_class)), np.int64)
         each = np.arange(BALANCED_ROWS // max(len(self.by_class), 1))
         # A class of a few rows, which may be a slip of the pen, is repeated only so often.
@@ -269,8 +306,8 @@ class Memory:
             max(self.count - reach, self.archived),
             min(per_class, size // len(self.by_class)),
         )
-        tally = np.full(CLASSES_MAX, least)
-        tally[list(self.by_class)] = 0
+        labels = range(max(self.by_class) + 1)
+        tally = np.array([0 if label in self.by_class else least for label in labels])
         rows = np.empty(2 * size, np.int64)
         return rows[: draw_rows(self.kept, start, self.count, size, least, seed, tally, rows)]
 
@@ -319,9 +356,9 @@ def thinned(start: int, end: int, most: int) -> Ints:
     return rows + (rows * 2_654_435_761 >> 16) % stride
 
 
-def _group(rows: Ints, labels: Any) -> dict[int, Ints]:
-    """Split `rows` by label, keeping their order."""
-    ends = np.bincount(labels).cumsum().tolist()
-    ordered = rows[labels.argsort(kind="stable")]
-    spans = enumerate(zip([0, *ends], ends, strict=False))
+def _group(tags: Records, rows: Ints) -> dict[int, Ints]:
+    """Split `rows` by label, keeping their order and leaving out echoes."""
+    ends, ordered = np.zeros(CLASSES_MAX, np.int64), np.empty_like(rows)
+    classes = sort_by_class(tags, rows, ends, ordered)
+    spans = enumerate(pairwise([0, *ends[:classes].tolist()]))
     return {label: ordered[start:end] for label, (start, end) in spans if end > start}

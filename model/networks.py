@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from redpso.model.arrays import Floats, Ints, Records, aligned, resized
 from redpso.model.batch import LINEAR, NETWORK, TEACH
 from redpso.model.jit import kernel_in_place, kernel_part
-from redpso.model.maths import HALF, ONE, ZERO, add, clear, dot, f32, pick, softmax
+from redpso.model.maths import HALF, ONE, ZERO, add, dot, f32, pick, softmax
 from redpso.model.memory import Rows
 from redpso.model.variants import CLASSES_MAX
 
@@ -62,10 +62,13 @@ def new_nets(columns: int, classes: int, seed: int, old: Nets | None = None) -> 
     return nets
 
 
-def set_gates(nets: Nets, gates: NDArray[np.bool_]) -> None:
-    """Show the network these columns. One that comes back starts without a say."""
-    nets.inner[:, 1:][:, gates & ~nets.gates] = 0
+def set_gates(nets: Nets, gates: NDArray[np.bool_]) -> bool:
+    """Show the network these columns, and return whether they are others than before."""
+    if gates.tobytes() == nets.gates.tobytes():
+        return False
+    nets.inner[:, 1:][:, gates & ~nets.gates] = 0  # One that comes back starts without a say.
     nets.gates[:] = gates
+    return True
 
 
 def follow_memory(nets: Nets, dropped: int, count: int) -> None:
@@ -95,7 +98,8 @@ def _teach_linear(weights: Floats, row: Floats, label: int, shares: Floats) -> N
 def _forward(nets: Nets, version: int, shown: Columns, row: Floats, shares: Floats) -> None:
     """Leave the hidden units in `nets.work[0]`."""
     inner, hidden = nets.inner[version, 1:], nets.work[0]
-    for unit in range(HIDDEN):
+    units = min(len(hidden), HIDDEN)
+    for unit in range(units):
         hidden[unit] = nets.inner[version, 0, unit]
     whole = len(shown) // 4 * 4
     for k in range(0, whole, 4):  # Four columns to a pass.
@@ -105,11 +109,11 @@ def _forward(nets: Nets, version: int, shown: Columns, row: Floats, shares: Floa
         for unit in range(HIDDEN):
             hidden[unit] += p * a[unit] + q * b[unit] + r * c[unit] + s * d[unit]
     for k in range(whole, len(shown)):
-        add(hidden[: inner.shape[1]], inner[shown[k]], row[shown[k]])
-    for unit in range(inner.shape[1]):
+        add(hidden, inner[shown[k]], row[shown[k]], HIDDEN)
+    for unit in range(units):
         hidden[unit] = hidden[unit] if hidden[unit] > 0 else ZERO
     for label in range(len(shares)):
-        shares[label] = dot(nets.outer[version, label], hidden)
+        shares[label] = dot(hidden, nets.outer[version, label], HIDDEN)
     softmax(shares)
 
 
@@ -117,28 +121,29 @@ def _forward(nets: Nets, version: int, shown: Columns, row: Floats, shares: Floa
 def _teach_network(nets: Nets, shown: Columns, row: Floats, label: int, least_share: Any) -> Any:
     """Make one step, shortened where it would overshoot; return the share that `label` had."""
     inner, outer = nets.inner[LIVE], nets.outer[LIVE]
-    hidden, blame = nets.work[0, : outer.shape[1]], nets.work[1, : outer.shape[1]]
+    hidden, blame = nets.work[0], nets.work[1]
     shares = nets.work[2, : len(outer)]
     _forward(nets, LIVE, shown, row, shares)
     share = shares[label]
     if not least_share <= share <= 0.99:
         return share
     shares[label] -= ONE
-    clear(blame)
-    rate = NETWORK_RATE / (ONE + NETWORK_RATE * dot(hidden, hidden))
+    for unit in range(HIDDEN):
+        blame[unit] = ZERO
+    rate = NETWORK_RATE / (ONE + NETWORK_RATE * dot(hidden, hidden, HIDDEN))
     for other in range(len(shares)):
         if abs(shares[other]) > 2e-3:
-            add(blame, outer[other], shares[other])
-            add(outer[other], hidden, -rate * shares[other])
-    for unit in range(len(hidden)):
+            add(blame, outer[other], shares[other], HIDDEN)
+            add(outer[other], hidden, -rate * shares[other], HIDDEN)
+    for unit in range(min(len(hidden), HIDDEN)):
         blame[unit] *= f32(hidden[unit] > 0)
     energy = ONE
     for k in range(len(shown)):
         energy += row[shown[k]] ** 2
-    rate = NETWORK_RATE / (ONE + HALF * NETWORK_RATE * dot(blame, blame) * energy)
-    add(inner[0], blame, -rate)
+    rate = NETWORK_RATE / (ONE + HALF * NETWORK_RATE * dot(blame, blame, HIDDEN) * energy)
+    add(inner[0], blame, -rate, HIDDEN)
     for k in range(len(shown)):
-        add(inner[shown[k] + np.uint64(1)], blame, -rate * row[shown[k]])
+        add(inner[shown[k] + np.uint64(1)], blame, -rate * row[shown[k]], HIDDEN)
     return share
 
 
@@ -147,7 +152,7 @@ def _settle(weights: Floats, pace: Any) -> None:
     """Decay the live weights and move their average. Neither may sink to slow subnormals."""
     for at in range(weights.shape[1]):
         live, average = weights[LIVE, at], weights[AVERAGE, at]
-        for unit in range(len(live)):
+        for unit in range(min(len(live), HIDDEN)):
             live[unit] = (
                 live[unit] * (ONE - DECAY) if 1e-12 < abs(live[unit]) < WEIGHT_MAX else ZERO
             )

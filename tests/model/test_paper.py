@@ -15,14 +15,14 @@ from redpso.model.trees import new_work, run_trees
 
 
 def test_types_at_or_above_the_mean_grow_and_the_others_shrink():
-    changes = replicate(np.array([0.9, 0.8, 0.7, 0.8]), np.array([5, 5, 5, 5]))
-    assert changes.tolist() == [1, 1, -1, 1]
+    changes = replicate([0.9, 0.8, 0.7, 0.8], [5, 5, 5, 5])
+    assert changes == [1, 1, -1, 1]
 
 
 def test_wide_gaps_follow_equations_5_and_6_but_leave_one_tree():
     # The mean is 0.5: floor(0.45 x 10) = 4, floor(0.35 x 9) = 3, and a lone tree stays.
-    changes = replicate(np.array([0.95, 0.15, 0.4]), np.array([10, 9, 1]))
-    assert changes.tolist() == [4, -3, 0]
+    changes = replicate([0.95, 0.15, 0.4], [10, 9, 1])
+    assert changes == [4, -3, 0]
 
 
 def test_layer_weights_follow_equation_7_and_stay_positive():
