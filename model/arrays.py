@@ -24,12 +24,17 @@ def resized(array: NDArray[Any], shape: tuple[int, ...], fill: float = 0) -> NDA
     return result
 
 
+def unset(shape: tuple[int, ...], dtype: Any = np.float32) -> NDArray[Any]:
+    """Return an array that begins at a cache line, so that no vector of it straddles two."""
+    room = np.empty(math.prod(shape) * np.dtype(dtype).itemsize + 64, np.uint8)
+    return np.ndarray(shape, dtype, room, -room.__array_interface__["data"][0] % 64)
+
+
 def aligned(shape: tuple[int, ...], dtype: Any = np.float32) -> NDArray[Any]:
-    """Return zeros that begin at a cache line, so that no vector of them straddles two."""
-    size = math.prod(shape) * np.dtype(dtype).itemsize
-    room = np.zeros(size + 64, np.uint8)
-    start = -room.__array_interface__["data"][0] % 64
-    return np.ndarray(shape, dtype, room, start)
+    """Return such an array of zeros."""
+    array = unset(shape, dtype)
+    array.fill(0)
+    return array
 
 
 def require(condition: object, what: str) -> None:

@@ -175,8 +175,8 @@ class EagerForest(Forest):
     def _bytes_allowed(self) -> int:
         return min(self.bytes_max, BYTES_PER_COLUMN_AND_CLASS * len(self.owners) * self.classes)
 
-    def _sapling(self, tree: int, leaves: int, first: bool) -> partial[None]:
-        """Return the work of growing a tree. Its chances do not depend on the other trees'."""
+    def _grow_sapling(self, tree: int, leaves: int, first: bool) -> None:
+        """Grow a new tree. Its chances do not depend on the other trees'."""
         memory, trees = self.memory, self.trees
         layer, kind = trees.info[tree].item()[:2]
         chance = random.Random(self._luck + 2**62 * (layer + LAYERS * kind))
@@ -186,23 +186,24 @@ class EagerForest(Forest):
         sample = memory.sample(reach, size, SAPLING_ROWS_PER_CLASS, chance.getrandbits(62))
         bench = new_bench(leaves, trees.columns.shape[1], self.classes)
         lesson = (memory.kept, sample, bench, CHANCES[layer], 0.0, chance.getrandbits(62))
-        return partial(grow_sapling, trees, tree, leaves, *lesson)
+        grow_sapling(trees, tree, leaves, *lesson)
 
     def _regrow(self, kept: list[int], seedlings: list[Seedling], rng: np.random.Generator) -> None:
         memory, losses = self.memory, sorted(self.trees.info["loss"].tolist())
         leaves = min(SAPLING_LEAVES // (4 if self.reduced else 1), memory.count // 8 + 8)
-        self._regroup(kept, seedlings, leaves)
+        lay_gaussians = self._regroup(kept, seedlings, leaves)
         trees, new = self.trees, slice(len(kept), None)
         leaves = min(leaves, trees.counts.shape[1])
         self.set_reduced(self.reduced)
         if kept:  # Most new trees are gone before they could split, so each waits a block.
             trees.info["grows"][new] = 0
         # A tree that sleeps is left to grow by itself, once it wakes.
-        self.workers.do(
-            self._sapling(tree, leaves, not kept)
+        saplings = [
+            partial(self._grow_sapling, tree, leaves, not kept)
             for tree in reversed(range(len(kept), len(trees.info)))  # The widest first.
             if trees.info["awake"][tree]
-        )
+        ]
+        self.workers.do([*saplings[:1], lay_gaussians, *saplings[1:]])
         trust = losses[len(losses) // 4] if losses else 0.25  # As in a good older tree.
         trees.info["loss"][new] = trees.info["recent_loss"][new] = trust
         gains = np.bincount(trees.columns[new].ravel(), trees.gains[new].ravel(), len(self.owners))
@@ -213,7 +214,7 @@ class EagerForest(Forest):
     def plain_tree(self, seed: int) -> Trees:
         """Return a tree of a few leaves, from all settled rows: what holds when all else drifts."""
         columns, memory = self.most_relevant(CANDIDATES_MAX), self.memory
-        trees = grove.new_trees(1, PLAIN_LEAVES, len(columns), self.classes, bayes=False)
+        trees = grove.bare_trees(1, PLAIN_LEAVES, len(columns), self.classes, bayes=False)
         trees.columns[0], trees.info["width"] = columns, len(columns)
         rows = thinned(0, memory.settled, SAPLING_ROWS // (2 if self.reduced else 1))
         bench = new_bench(PLAIN_LEAVES, len(columns), self.classes)

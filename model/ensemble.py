@@ -83,11 +83,11 @@ class Ensemble:
             self._run_afresh(batch, count)
         elif self.workers.helpers and count >= SHORT_STEPS:
             intake, *voters, decider = self._ready
-            memory.count = intake(memory.count, count)
-            self.workers.do([partial(voter, count) for voter in voters])
+            self._take_in(intake, count)
+            self.workers.do([partial(voter, count) for voter in voters], then_chores=True)
             decider(count)
         else:
-            memory.count = self._ready[0](memory.count, count)
+            memory.count = self._ready[0](memory.count, 0, count)
             for call in self._ready[1:]:
                 call(count)
         if self.learned + labels < self.next_review:
@@ -97,11 +97,17 @@ class Ensemble:
         self.next_review += self.rows_to_review()
         return self._review()
 
+    def _take_in(self, intake: partial[int], count: int) -> None:
+        """Read the batch's raw values, which the workers' chores may then overwrite."""
+        work = partial(intake, self.memory.count)
+        self.memory.count = self.workers.share(work, count, cells_each=len(self.owners))[-1]
+
     def _run_afresh(self, batch: Batch, count: int) -> None:
         intake = partial(take_in, self.memory.kept, batch)
-        self.memory.count = intake(self.memory.count, count)
+        self._take_in(intake, count)
         votes = [partial(_vote, voter, batch, count) for voter in self._voters()]
-        calls: list[partial[Any]] = self.workers.do([*votes, partial(self._decider, batch)])
+        tasks = [*votes, partial(self._decider, batch)]
+        calls = self.workers.do(tasks, then_chores=True)
         calls[-1](count)
         self._ready = [undispatched(intake), *map(undispatched, calls)]
 

@@ -78,7 +78,7 @@ class Forest:
     def add_classes(self, classes: int) -> None:
         self.classes = classes
         if classes > self.trees.counts.shape[3]:
-            self._regroup(list(range(len(self.trees.info))), [])
+            self._regroup(list(range(len(self.trees.info))), [])()
 
     def start_over(self, owners: Ints, rng: np.random.Generator) -> None:
         """Within the first block: draw the types again if more fields have shown up."""
@@ -175,8 +175,11 @@ class Forest:
     def _bytes_allowed(self) -> int:
         return self.bytes_max
 
-    def _regroup(self, kept: list[int], seedlings: list[Seedling], room: int = 1) -> None:
-        """Lay the arrays out afresh: the `kept` trees, then an empty tree for each seedling."""
+    def _regroup(self, kept: list[int], seedlings: list[Seedling], room: int = 1) -> partial[None]:
+        """Lay the arrays out afresh: the `kept` trees, then an empty tree for each seedling.
+
+        Return the work that is left, which is to fill in the Gaussians.
+        """
         old, count = self.trees, len(kept) + len(seedlings)
         fields = self.owners.tolist()
         columns = [
@@ -190,17 +193,18 @@ class Forest:
         per_leaf = max(count, 1) * grove.leaf_bytes(width, self.classes, bayes=self.bayes)
         leaves = max(1, min(wanted, self._bytes_allowed() // per_leaf))
         self.cramped += wanted * per_leaf > self.bytes_max
-        self.trees = new = grove.new_trees(count, leaves, width, self.classes, bayes=self.bayes)
+        self.trees = new = grove.bare_trees(count, leaves, width, self.classes, bayes=self.bayes)
         grove.transplant(old, kept, new)
         heads = new.info[["layer", "type", "weight", "width"]]
         for tree, (seedling, own) in enumerate(zip(seedlings, columns, strict=True), len(kept)):
             heads[tree] = (*seedling, len(own))
             new.columns[tree, : len(own)] = own
         self._prepare()
+        return partial(grove.lay_gaussians, new, old, kept)
 
     def _regrow(self, kept: list[int], seedlings: list[Seedling], rng: np.random.Generator) -> None:
         """Keep some trees and add others, which first learn the latest block."""
-        self._regroup(kept, seedlings)
+        self._regroup(kept, seedlings)()
         memory = self.memory
         first = max(memory.count - BLOCK_ROWS, memory.archived)
         steps = np.zeros(memory.count - first, STEP)
@@ -209,7 +213,7 @@ class Forest:
         self.trees.info["awake"][: len(kept)] = 0
         rows = memory.kept.values[first:]
         runners = (self._runner(layer, layer, steps, rows, votes) for layer in range(LAYERS))
-        self.workers.do(partial(runner, len(steps)) for runner in runners)
+        self.workers.do([partial(runner, len(steps)) for runner in runners])
         self.trees.info["awake"] = 1
 
     def _prepare(self) -> None:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from redpso.model.arrays import Plain, aligned, dump, load, require, whole, within
+from redpso.model.arrays import Plain, dump, load, require, unset, whole, within
 from redpso.model.schema import COLUMNS_MAX
 from redpso.model.trees import DEPTH_MAX, LEAF, NODE, TREE, Trees
 from redpso.model.variants import LAYERS
@@ -24,6 +24,13 @@ def leaf_bytes(width: int, classes: int, *, bayes: bool) -> int:
 
 def new_trees(count: int, leaves: int, width: int, classes: int, *, bayes: bool) -> Trees:
     """Return `count` trees of one empty leaf each, with room for `leaves`."""
+    trees = bare_trees(count, leaves, width, classes, bayes=bayes)
+    lay_gaussians(trees, trees, [])
+    return trees
+
+
+def bare_trees(count: int, leaves: int, width: int, classes: int, *, bayes: bool) -> Trees:
+    """Return such trees with their Gaussians, which are most of their bytes, yet to be laid."""
     classes = _class_room(classes)
     trees = Trees(
         np.zeros(count, TREE),
@@ -31,13 +38,12 @@ def new_trees(count: int, leaves: int, width: int, classes: int, *, bayes: bool)
         np.zeros((count, 2 * leaves), NODE),
         np.zeros((count, leaves, 2, classes), np.float32),
         np.zeros((count, leaves, 2), np.float32),
-        aligned((count, leaves, 2, width)),
-        aligned((count, leaves, classes, 5 if bayes else 3, width)),
+        unset((count, leaves, 2, width)),
+        unset((count, leaves, classes, 5 if bayes else 3, width)),
         np.zeros((count, width), np.float32),
     )
     trees.info["leaves"] = trees.info["awake"] = trees.info["grows"] = 1
     trees.nodes["column"][:, 0] = LEAF
-    trees.bounds[:, :, 0], trees.bounds[:, :, 1] = 1e30, -1e30
     return trees
 
 
@@ -45,7 +51,7 @@ def transplant(old: Trees, chosen: list[int], new: Trees) -> None:
     """Copy the `chosen` trees to the first places, undoing their latest splits if room is short."""
     classes, width = old.counts.shape[3], min(old.columns.shape[1], new.columns.shape[1])
     old_nodes, new_nodes = old.nodes.view(NODE_BYTES), new.nodes.view(NODE_BYTES)
-    sizes, growing = old.info["leaves"].tolist(), old.info["grows"].tolist()
+    sizes = old.info["leaves"].tolist()
     for place, tree in enumerate(chosen):
         leaves = min(sizes[tree], new.counts.shape[1])
         if leaves < sizes[tree]:
@@ -55,8 +61,18 @@ def transplant(old: Trees, chosen: list[int], new: Trees) -> None:
         new.gains[place, :width] = old.gains[tree, :width]
         new_nodes[place, : 2 * leaves] = old_nodes[tree, : 2 * leaves]
         new.counts[place, :leaves, :, :classes] = old.counts[tree, :leaves]
+
+
+def lay_gaussians(new: Trees, old: Trees, chosen: list[int]) -> None:
+    """Empty all Gaussians, but give transplanted trees theirs if they were growing."""
+    classes, width = old.counts.shape[3], min(old.columns.shape[1], new.columns.shape[1])
+    new.moments.fill(0)
+    new.bounds[:, :, 0], new.bounds[:, :, 1] = 1e30, -1e30
+    sizes, growing = old.info["leaves"].tolist(), old.info["grows"].tolist()
+    for place, tree in enumerate(chosen):
         if not growing[tree]:
             continue
+        leaves = sizes[tree]
         new.progress[place, :leaves] = old.progress[tree, :leaves]
         new.bounds[place, :leaves, :, :width] = old.bounds[tree, :leaves, :, :width]
         new.moments[place, :leaves, :classes, :, :width] = old.moments[tree, :leaves, ..., :width]

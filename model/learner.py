@@ -207,8 +207,7 @@ class Learner:
             count, labels, asked = plan.fetch(start, self._labels_max, _hash(source), batch.steps)
             table.fill(batch.raw, plan.rows[start : start + count], self._schema)
             coming = plan.rows[start + count : plan.end][:count]
-            # The batch's raw values have been read by the time that its first tasks start.
-            with self._ensemble.workers.meanwhile(partial(table.fill_ahead, batch.raw, coming)):
+            with self._ensemble.workers.meanwhile(table.fill_ahead(batch.raw, coming)):
                 self._run_batch(count, labels, asked)
             plan.keep(start, batch.steps[:count])
             start += count

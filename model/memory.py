@@ -4,6 +4,7 @@ Rows lie oldest first. The window of recent rows follows the archive: a class-ba
 the rows that have left the window, so that a rare class is never lost.
 """
 
+from functools import partial
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -54,16 +55,21 @@ class Rows(NamedTuple):
 
 
 @kernel_in_place
-def rescale(kept: Rows, count: int) -> None:
-    for row in range(count):
+def rescale(kept: Rows, first: int, end: int) -> None:
+    for row in range(first, end):
         scale_row(kept.scale, kept.values[row], kept.scaled[row])
 
 
 @kernel_in_place
-def take_in(kept: Rows, batch: Batch, count: int, steps: int) -> int:
-    """Fill the batch's rows from its raw values, keep the labelled ones, and return the count."""
+def take_in(kept: Rows, batch: Batch, count: int, first: int, end: int) -> int:
+    """Fill some steps' rows from their raw values, and keep the labelled ones.
+
+    `count` is the memory's before the batch; return what it is after these steps.
+    """
     counter = kept.scale[COUNTER]
-    for at in range(steps):
+    for at in range(first):
+        count += batch.steps[at].role >= TEACH
+    for at in range(first, end):
         step, raw, row, scaled = batch.steps[at], batch.raw[at], batch.rows[at], batch.scaled[at]
         before = batch.raw[max(at - 1, 0)]
         cells = differences = 0
@@ -73,7 +79,9 @@ def take_in(kept: Rows, batch: Batch, count: int, steps: int) -> int:
             cells += present & (raw[column] != NO_CATEGORY)
             differences += raw[column] != before[column]
         learns = step.role >= TEACH
-        step.repeats = learns and at > 0 and differences == 0 and batch.steps[at - 1].role < TEACH
+        step.repeats = (
+            learns and at > first and differences == 0 and batch.steps[at - 1].role < TEACH
+        )
         step.remembered, step.cells = count, cells
         if step.repeats:
             copy(scaled, batch.scaled[at - 1])
@@ -207,11 +215,13 @@ class Memory:
         kept, count = self.kept, self.count
         if columns == kept.values.shape[1] and count + more_rows <= len(kept.values):
             return
-        rows = count + more_rows + 2 * BLOCK_ROWS
+        # Room for a full memory spares copying it later, and takes no pages until it is used.
+        full = self._window_rows(columns) + self._archive_rows
+        rows = max(count + more_rows, full) + 2 * BLOCK_ROWS
         values, scaled = np.empty((2, rows, columns), np.float32)
         values[:count] = resized(kept.values[:count], (count, columns), np.nan)
         scaled[:count] = resized(kept.scaled[:count], (count, columns))
-        tags = np.resize(kept.tags.view(np.uint32), rows).view(TAG)
+        tags = resized(kept.tags.view(np.uint32), (rows,)).view(TAG)
         self.kept = Rows(values, scaled, tags, resized(kept.scale, (SCALE_ROWS, columns)))
         self.moves = resized(self.moves, (2, columns))
 
@@ -233,7 +243,7 @@ class Memory:
         self._index()
         if measure:
             self._measure(rng)
-            rescale(self.kept, self.count)
+            self._rescale()
 
     def cut_window(self, rows: int) -> None:
         """End the window `rows` back. A review must follow."""
@@ -263,7 +273,7 @@ class Memory:
                 window = cells[leaving * width : self.count * width]
                 cells[self.archived * width :][: len(window)] = window
 
-        self._workers.share(close_up, 3, cells_each=values.size // 8)
+        self._workers.share(close_up, 3, cells_each=self.count * values.shape[1] // 8)
         self.count += self.archived - leaving
 
     def _measure(self, rng: np.random.Generator) -> None:
@@ -274,6 +284,10 @@ class Memory:
             rows[:part] = self.balanced[rng.integers(len(self.balanced), size=part)]
         sample = self.kept.values[rows]
         adjust(self.kept.scale, sample, gently=self.count > BLOCK_ROWS, floors=not self._long)
+
+    def _rescale(self) -> None:
+        columns = self.kept.values.shape[1]
+        self._workers.share(partial(rescale, self.kept), self.count, cells_each=columns)
 
     def _index(self) -> None:
         tags = self.kept.tags[: self.settled]
@@ -346,7 +360,7 @@ class Memory:
         within(self.labels, 0, classes - 1, "a remembered label")
         self._index()
         require(bool(self.by_class) == bool(classes), "no row is remembered")
-        rescale(self.kept, count)
+        self._rescale()
 
 
 def thinned(start: int, end: int, most: int) -> Ints:

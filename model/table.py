@@ -2,7 +2,8 @@
 
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,7 @@ class Table:
     """Holds a line of numbers for each column, and for one with text also a line of codes."""
 
     def __init__(self, columns: Mapping[str, NDArray[Any]], workers: Workers) -> None:
+        self._workers = workers
         lines: list[NDArray[Any]] = []
         self._numbers: dict[str, int] = {}  # A field's line.
         self._codes: dict[str, int] = {}
@@ -69,14 +71,15 @@ class Table:
     def news(self, rows: Ints, schema: Schema) -> dict[int, dict[str, float | str]]:
         """Return the places in `rows` that have fields which may be new to the schema."""
         found: dict[int, dict[str, float | str]] = defaultdict(dict)
+        first = self._lines[:, rows[: min(1, self._lines.size)]]
+        in_first = (np.abs(first) <= MAGNITUDE_MAX).any(axis=1).tolist()
         for name, line in self._numbers.items():
             if name in schema.numbers or name in self._without_numbers:
                 continue
-            for searched in (rows[:1], rows):
-                present = np.abs(self._lines[line][searched]) <= MAGNITUDE_MAX
-                if present.any():
-                    found[int(present.argmax())][name] = 0.0
-                    break
+            if in_first[line]:
+                found[0][name] = 0.0
+            elif (present := np.abs(self._lines[line][rows]) <= MAGNITUDE_MAX).any():
+                found[int(present.argmax())][name] = 0.0
         for name, line in self._codes.items():
             known = schema.categories.get(name, {}).keys()
             if name in schema.set_aside or self._categories[name].keys() <= known:
@@ -97,12 +100,13 @@ class Table:
             self._sources = np.ascontiguousarray(np.array(sources).T)
         done = len(self._ahead) if self._ahead.base is raw else 0
         self._ahead = raw[:0]
-        gather(self._lines, self._sources, rows[done:], raw[done:])
+        gather(self._lines, self._sources, rows, raw, done, len(rows))
 
-    def fill_ahead(self, raw: Doubles, rows: Ints) -> None:
-        """Begin the next `fill`, whose rows will start as these do."""
-        gather(self._lines, self._sources, rows, raw)
+    def fill_ahead(self, raw: Doubles, rows: Ints) -> Iterator[Callable[[], None]]:
+        """Yield tasks, all to be done, that begin a `fill` whose rows will start as these do."""
         self._ahead = raw[: len(rows)]
+        work = partial(gather, self._lines, self._sources, rows, raw)
+        yield from self._workers.parts(work, len(rows), cells_each=raw.shape[1], each=2)
 
     def _source(self, name: str, category: str | None) -> tuple[int, int]:
         if category is None:
@@ -111,13 +115,13 @@ class Table:
 
 
 @kernel_in_place
-def gather(lines: Doubles, sources: Ints, rows: Ints, raw: Doubles) -> None:
+def gather(lines: Doubles, sources: Ints, rows: Ints, raw: Doubles, first: int, end: int) -> None:
     """`sources` [2, columns] holds each column's line, and NUMBERS or the code that it flags."""
-    end = raw.shape[1]
-    for start in range(0, end, 8):  # A cache line of each row at a time, as this transposes.
-        for at in range(len(rows)):
+    width = raw.shape[1]
+    for start in range(0, width, 8):  # A cache line of each row at a time, as this transposes.
+        for at in range(np.uint64(first), np.uint64(end)):
             row, cells = np.uint64(rows[at]), raw[at]
-            for column in range(np.uint64(start), np.uint64(min(start + 8, end))):
+            for column in range(np.uint64(start), np.uint64(min(start + 8, width))):
                 line, code = sources[0, column], sources[1, column]
                 value = np.nan if line == ABSENT else lines[np.uint64(line), row]
                 flag = np.float64(value == code) if value == value else NO_CATEGORY
@@ -186,6 +190,7 @@ class Plan:
         self.end = lay_out(rows, labels, latest, self.steps, places, self.rows, self.start)
         # At these steps, to (columns, classes).
         self.growth = {int(places[step]): sizes for step, sizes in growth.items()}
+        self._bytes = self.steps.view(np.uint8).data
         self._stops = [*self.growth, self.end]
 
     def fetch(self, start: int, labels_max: int, source: int, steps: Records) -> tuple[int, ...]:
@@ -195,7 +200,7 @@ class Plan:
 
     def keep(self, start: int, steps: Records) -> None:
         """Keep the tickets that a batch has made."""
-        self.steps[start : start + len(steps)].view(np.uint8)[:] = steps.view(np.uint8)
+        self._bytes[start * STEP.itemsize :][: steps.nbytes] = steps.tobytes()
 
     def answers(self) -> tuple[list[bytes], list[bool]]:
         """Return the ticket of each answer, and whether its row was blind."""

@@ -1,55 +1,81 @@
 """Doing independent tasks on several cores. Kernels release the GIL."""
 
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
-from itertools import islice
-from typing import TypeVar
+from typing import Generic, TypeVar
 
-SHARED_CELLS_MIN = 50_000
+PART_CELLS_MIN = 25_000  # Fewer are done before another thread would wake.
 Result = TypeVar("Result")
+
+
+class _Job(Generic[Result]):
+    """Tasks that go, in order, to whichever thread is free. Helpers start on them at once."""
+
+    def __init__(
+        self, tasks: Iterable[Callable[[], Result]], pool: ThreadPoolExecutor, helpers: int
+    ) -> None:
+        self._waiting = deque(enumerate(tasks))
+        self._results: dict[int, Result] = {}
+        self._helping = [pool.submit(self._work) for _ in range(min(helpers, len(self._waiting)))]
+
+    def _work(self) -> None:
+        while True:
+            try:
+                place, task = self._waiting.popleft()
+            except IndexError:
+                return
+            self._results[place] = task()
+
+    def finish(self) -> list[Result]:
+        self._work()
+        for future in self._helping:
+            if not future.cancel():
+                future.result()
+        return [self._results[place] for place in range(len(self._results))]
 
 
 class Workers:
     def __init__(self, threads: int) -> None:
         self.helpers = threads - 1  # The calling thread works too.
         self._pool = ThreadPoolExecutor(self.helpers, "redpso-model") if self.helpers else None
-        self._chore: Callable[[], None] | None = None
-        self._chore_started: Future[None] | None = None
+        self._chores: Iterable[Callable[[], None]] | None = None
+        self._chores_job: _Job[None] | None = None
 
     @contextmanager
-    def meanwhile(self, chore: Callable[[], None]) -> Iterator[None]:
-        """Let a helper do `chore`, among the next tasks, if it has time before the block ends."""
-        self._chore = chore
+    def meanwhile(self, chores: Iterable[Callable[[], None]]) -> Iterator[None]:
+        """Keep `chores` for helpers that fall idle. The block ends with all or none done."""
+        self._chores = chores
         try:
             yield
         finally:
-            started, self._chore, self._chore_started = self._chore_started, None, None
-            if started and not started.cancel():
-                started.result()
+            job, self._chores, self._chores_job = self._chores_job, None, None
+            if job:
+                job.finish()
 
-    def do(self, tasks: Iterable[Callable[[], Result]]) -> list[Result]:
-        """Return the tasks' results. The caller does the first; the others start once yielded."""
-        if not self._pool:
+    def do(
+        self, tasks: Sequence[Callable[[], Result]], *, then_chores: bool = False
+    ) -> list[Result]:
+        """Return the tasks' results. The caller does the first."""
+        if not self._pool or len(tasks) < 2:
             return [task() for task in tasks]
-        tasks = iter(tasks)
-        first = list(islice(tasks, 1))
-        started = []
-        for task in tasks:
-            started.append((task, self._pool.submit(task)))
-            if self._chore:  # Early, so that the short tasks can even out the threads' loads.
-                self._chore_started = self._pool.submit(self._chore)
-                self._chore = None
-        results = [task() for task in first]
-        own = {future: task() for task, future in started if future.cancel()}
-        return results + [
-            own[future] if future in own else future.result() for _, future in started
-        ]
+        others = _Job(tasks[1:], self._pool, self.helpers)
+        if then_chores and self._chores:
+            self._chores, self._chores_job = None, _Job(self._chores, self._pool, self.helpers)
+        return [tasks[0](), *others.finish()]
 
-    def share(self, work: Callable[[int, int], object], size: int, *, cells_each: int) -> None:
+    def parts(
+        self, work: Callable[[int, int], Result], size: int, *, cells_each: int, each: int = 1
+    ) -> list[Callable[[], Result]]:
+        """Return calls of `work(first, end)` that cover a range: up to `each` for each thread."""
+        most = each * (1 + self.helpers) if self.helpers else 1
+        count = max(1, min(size, most, size * cells_each // PART_CELLS_MIN))
+        return [partial(work, size * at // count, size * (at + 1) // count) for at in range(count)]
+
+    def share(
+        self, work: Callable[[int, int], Result], size: int, *, cells_each: int
+    ) -> list[Result]:
         """Call `work(first, end)` on parts of a range: several, if worth waking a thread."""
-        parts = min(size, 1 + self.helpers * (size * cells_each >= SHARED_CELLS_MIN))
-        self.do(
-            partial(work, size * part // parts, size * (part + 1) // parts) for part in range(parts)
-        )
+        return self.do(self.parts(work, size, cells_each=cells_each))
