@@ -52,7 +52,7 @@ class Forest:
         self.memory = memory
         self.bytes_max = bytes_max
         self.bayes = not self.rules.fade
-        self.owners: Ints = np.zeros(0, np.int64)  # Each column's field, at the last review.
+        self._set_owners(np.zeros(0, np.int64))
         self.classes = 0
         self.layers: list[list[Particle]] = [[] for _ in range(LAYERS)]
         self.weights: Doubles = np.array(FIRST_LAYER_WEIGHTS)
@@ -61,6 +61,12 @@ class Forest:
         self.reduced = False  # RED2 mode.
         self.cramped = 0  # How often the memory limit has held the trees back.
         self._prepare()
+
+    def _set_owners(self, owners: Ints) -> None:
+        self.owners = owners  # Each column's field, at the last review.
+        self._columns: dict[int, list[int]] = {}  # Each field's.
+        for column, field in enumerate(owners.tolist()):
+            self._columns.setdefault(field, []).append(column)
 
     def voter(self, batch: Batch, first: int = 0, last: int = LAYERS - 1) -> partial[None]:
         """Return a call that runs layers `first` to `last` over a number of the batch's steps."""
@@ -150,7 +156,7 @@ class Forest:
         """Work out m and n again if there are new columns; return the trees that this calls for."""
         if len(owners) == len(self.owners) and self.layers[0]:
             return []
-        self.owners = owners
+        self._set_owners(owners)
         fields = set(owners.tolist())
         recipe, seedlings = self.recipe, []
         # A type needs room for its trees as stumps, at the very least.
@@ -181,9 +187,8 @@ class Forest:
         Return the work that is left, which is to fill in the Gaussians.
         """
         old, count = self.trees, len(kept) + len(seedlings)
-        fields = self.owners.tolist()
         columns = [
-            [column for column, field in enumerate(fields) if field in features]
+            sorted(column for field in features for column in self._columns.get(field, ()))
             for features in (self.layers[layer][kind].features for layer, kind, _ in seedlings)
         ]
         widths, sizes = old.info["width"].tolist(), old.info["leaves"].tolist()
@@ -242,7 +247,7 @@ class Forest:
 
     def restore(self, saved: Plain, owners: Ints, classes: int) -> None:
         self.classes = classes
-        self.owners = owners[: whole(saved["columns"], 0, len(owners), "the forest's columns")]
+        self._set_owners(owners[: whole(saved["columns"], 0, len(owners), "the forest's columns")])
         self.cramped = whole(saved["cramped"], 0, 2**62, "a counter")
         fields = set(self.owners.tolist())
         require(len(saved["layers"]) == LAYERS, "there are not three layers")

@@ -132,7 +132,7 @@ class Hybrid(Ensemble):
         others = [] if self.forest.reduced else [self._nets_voter, self._neighbours_voter]
         curved = len(self._polynomial_columns())
         first = self._polynomial_voter if curved else self._discriminant_voter
-        return [first, *others, *super()._voters()[::-1]]  # Short ones last.
+        return [first, *others, *super()._voters()]  # Short ones last.
 
     def _derive_plain_tree(self) -> Trees:
         if self._plain_tree is None:

@@ -42,19 +42,24 @@ def gains_in_pairs(kept: Rows, rows: Ints, columns: Ints, rng: np.random.Generat
 
     To bound the cost, it looks at the class of one random row, and at `columns` only.
     """
-    gains, labels = np.zeros(kept.values.shape[1]), kept.tags["label"][rows]
+    gains, best = np.zeros(kept.values.shape[1]), np.zeros(len(columns), np.float32)
+    label = int(kept.tags["label"][rows[rng.integers(len(rows))]])
     lines = np.empty((len(columns) + 2, len(rows)), np.float32)
-    lines[:-2], lines[-2] = kept.scaled[rows].T[columns], labels == rng.choice(labels)
-    best = np.zeros(len(columns), np.float32)
-    score_pairs(lines, best)
+    score_pairs(kept, rows, columns, label, lines, best)
     gains[columns] = np.maximum(best - 1 - np.log(len(columns) ** 2), 0)
     return gains
 
 
 @kernel_in_place
-def score_pairs(lines: Floats, best: Floats) -> None:
-    """`lines` [columns + 2, rows] ends with the class's flags and a line of scratch."""
+def score_pairs(
+    kept: Rows, rows: Ints, columns: Ints, label: int, lines: Floats, best: Floats
+) -> None:
+    """`lines` [columns + 2, rows] is scratch: for the columns, the class's flags and products."""
     flags, products = lines[-2], lines[-1]
+    for at in range(len(rows)):
+        row, flags[at] = kept.scaled[rows[at]], kept.tags[rows[at]].label == label
+        for k in range(len(columns)):
+            lines[k, at] = row[np.uint64(columns[k])]
     for line in lines[:-1]:
         mean = total(line) / f32(len(line))
         for at in range(len(line)):
