@@ -381,11 +381,13 @@ def _observe_lessons(
     for at in range(np.uint64(start), np.uint64(len(steps))):
         if steps[at].role >= TEACH:
             leaf, label = trees.nodes[tree, work.nodes[at]].child, np.uint32(steps[at].label)
-            touched += moments[leaf, label, WEIGHT, 0] + moments[leaf, label, VARIANCE, 0]
-            touched += bounds[leaf, 0, 0]
+            for k in (np.uint64(0), np.uint64(width - 1)):
+                for line in range(VARIANCE + 1):
+                    touched += moments[leaf, label, line, k]
+                touched += bounds[leaf, 0, k] + bounds[leaf, 1, k]
             work.pending[lessons] = at
             lessons += np.uint64(1)
-    work.lines[0, 0] = touched  # Of no use, but that the waits for those leaves have overlapped.
+    work.lines[0, 0] = touched  # Of no use, but it fetched those leaves with overlapping waits.
     # All values come first: a vector is slow to read cells that were only just written.
     for k in range(width):
         column = np.uint32(columns[k])
