@@ -320,8 +320,8 @@ class Memory:
             max(self.count - reach, self.archived),
             min(per_class, size // len(self.by_class)),
         )
-        labels = range(max(self.by_class) + 1)
-        tally = np.array([0 if label in self.by_class else least for label in labels])
+        tally = np.full(CLASSES_MAX, least)
+        tally[list(self.by_class)] = 0
         rows = np.empty(2 * size, np.int64)
         return rows[: draw_rows(self.kept, start, self.count, size, least, seed, tally, rows)]
 
