@@ -25,8 +25,9 @@ from redpso.model.replicator import FIRST_LAYER_WEIGHTS, replicate, reweigh
 from redpso.model.scaling import FLOOR
 from redpso.model.steps import BlockReport
 from redpso.model.swarm import Particle, round_share, sample
-from redpso.model.trees import Rules, new_work, run_trees
+from redpso.model.trees import Rules
 from redpso.model.variants import BLOCK_ROWS, LAYERS, Recipe
+from redpso.model.voting import new_work, run_trees
 from redpso.model.workers import Workers
 
 

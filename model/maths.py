@@ -10,8 +10,8 @@ from redpso.model.jit import kernel_part
 f32 = np.float32
 ZERO, HALF, ONE = f32(0), f32(0.5), f32(1)
 TINY = f32(1e-30)
-# A loop that is known to be `most` long at the most is compiled to a few vector instructions. One
-# of a fixed length would be unrolled into single numbers.
+# For `most`. A loop with a known bound becomes a few vector instructions, with no loop left; one of
+# a fixed length would be unrolled into single numbers.
 ENDLESS = 2**63 - 1
 
 

@@ -71,8 +71,8 @@ class Table:
     def news(self, rows: Ints, schema: Schema) -> dict[int, dict[str, float | str]]:
         """Return the places in `rows` that have fields which may be new to the schema."""
         found: dict[int, dict[str, float | str]] = defaultdict(dict)
-        first = self._lines[:, rows[: min(1, self._lines.size)]]
-        in_first = (np.abs(first) <= MAGNITUDE_MAX).any(axis=1).tolist()
+        first = self._lines[:, rows[: min(1, self._lines.size)]]  # It may have no columns.
+        in_first: Any = (np.abs(first) <= MAGNITUDE_MAX).any(axis=1).tolist()
         for name, line in self._numbers.items():
             if name in schema.numbers or name in self._without_numbers:
                 continue

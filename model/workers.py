@@ -63,7 +63,7 @@ class Workers:
             return [task() for task in tasks]
         others = _Job(tasks[1:], self._pool, self.helpers)
         if then_chores and self._chores:
-            self._chores, self._chores_job = None, _Job(self._chores, self._pool, self.helpers)
+            self._chores_job, self._chores = _Job(self._chores, self._pool, self.helpers), None
         return [tasks[0](), *others.finish()]
 
     def parts(

@@ -11,7 +11,7 @@ from redpso.model.forest import Forest
 from redpso.model.learner import Learner
 from redpso.model.replicator import replicate, reweigh
 from redpso.model.swarm import Particle, fly, move, round_share
-from redpso.model.trees import new_work, run_trees
+from redpso.model.voting import new_work, run_trees
 
 
 def test_types_at_or_above_the_mean_grow_and_the_others_shrink():
