@@ -10,8 +10,6 @@ from redpso.model.jit import kernel_part
 f32 = np.float32
 ZERO, HALF, ONE = f32(0), f32(0.5), f32(1)
 TINY = f32(1e-30)
-# For `most`. A loop with a known bound becomes a few vector instructions, with no loop left; one of
-# a fixed length would be unrolled into single numbers.
 ENDLESS = 2**63 - 1
 
 
@@ -78,15 +76,16 @@ def total(values: Floats) -> Any:
 
 
 @kernel_part
-def dot(a: Floats, b: Floats, most: int = ENDLESS) -> Any:
+def dot(a: Floats, b: Floats) -> Any:
     result = ZERO
-    for at in range(min(len(a), most)):
+    for at in range(len(a)):
         result += a[at] * b[at]
     return result
 
 
 @kernel_part
 def add(target: Floats, values: Floats, factor: Any, most: int = ENDLESS) -> None:
+    """A small constant `most` compiles it to a few vectors. A fixed length would not vectorise."""
     for at in range(min(len(target), most)):
         target[at] += factor * values[at]
 

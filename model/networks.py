@@ -98,7 +98,7 @@ def _teach_linear(weights: Floats, row: Floats, label: int, shares: Floats) -> N
 def _forward(nets: Nets, version: int, shown: Columns, row: Floats, shares: Floats) -> None:
     """Leave the hidden units in `nets.work[0]`."""
     inner, hidden = nets.inner[version, 1:], nets.work[0]
-    units = min(len(hidden), HIDDEN)
+    units = min(len(hidden), HIDDEN)  # A bound, not a constant: see `add`.
     for unit in range(units):
         hidden[unit] = nets.inner[version, 0, unit]
     whole = len(shown) // 4 * 4
@@ -113,7 +113,7 @@ def _forward(nets: Nets, version: int, shown: Columns, row: Floats, shares: Floa
     for unit in range(units):
         hidden[unit] = hidden[unit] if hidden[unit] > 0 else ZERO
     for label in range(len(shares)):
-        shares[label] = dot(hidden, nets.outer[version, label], HIDDEN)
+        shares[label] = dot(nets.outer[version, label], hidden)
     softmax(shares)
 
 
@@ -121,7 +121,7 @@ def _forward(nets: Nets, version: int, shown: Columns, row: Floats, shares: Floa
 def _teach_network(nets: Nets, shown: Columns, row: Floats, label: int, least_share: Any) -> Any:
     """Make one step, shortened where it would overshoot; return the share that `label` had."""
     inner, outer = nets.inner[LIVE], nets.outer[LIVE]
-    hidden, blame = nets.work[0], nets.work[1]
+    hidden, blame = nets.work[0, : outer.shape[1]], nets.work[1, : outer.shape[1]]
     shares = nets.work[2, : len(outer)]
     _forward(nets, LIVE, shown, row, shares)
     share = shares[label]
@@ -130,7 +130,7 @@ def _teach_network(nets: Nets, shown: Columns, row: Floats, label: int, least_sh
     shares[label] -= ONE
     for unit in range(HIDDEN):
         blame[unit] = ZERO
-    rate = NETWORK_RATE / (ONE + NETWORK_RATE * dot(hidden, hidden, HIDDEN))
+    rate = NETWORK_RATE / (ONE + NETWORK_RATE * dot(hidden, hidden))
     for other in range(len(shares)):
         if abs(shares[other]) > 2e-3:
             add(blame, outer[other], shares[other], HIDDEN)
@@ -140,7 +140,7 @@ def _teach_network(nets: Nets, shown: Columns, row: Floats, label: int, least_sh
     energy = ONE
     for k in range(len(shown)):
         energy += row[shown[k]] ** 2
-    rate = NETWORK_RATE / (ONE + HALF * NETWORK_RATE * dot(blame, blame, HIDDEN) * energy)
+    rate = NETWORK_RATE / (ONE + HALF * NETWORK_RATE * dot(blame, blame) * energy)
     add(inner[0], blame, -rate, HIDDEN)
     for k in range(len(shown)):
         add(inner[shown[k] + np.uint64(1)], blame, -rate * row[shown[k]], HIDDEN)

@@ -177,10 +177,10 @@ def _observe_lessons(
     for at in range(np.uint64(start), np.uint64(len(steps))):
         if steps[at].role >= TEACH:
             leaf, label = trees.nodes[tree, work.nodes[at]].child, np.uint32(steps[at].label)
-            for k in (np.uint64(0), np.uint64(width - 1)):
+            for edge in (np.uint64(0), np.uint64(width - 1)):
                 for line in range(VARIANCE + 1):
-                    touched += moments[leaf, label, line, k]
-                touched += bounds[leaf, 0, k] + bounds[leaf, 1, k]
+                    touched += moments[leaf, label, line, edge]
+                touched += bounds[leaf, 0, edge] + bounds[leaf, 1, edge]
             work.pending[lessons] = at
             lessons += np.uint64(1)
     work.lines[0, 0] = touched  # Of no use, but it fetched those leaves with overlapping waits.
