@@ -159,18 +159,20 @@ class Alarms:
             total += chance
             if chance > most:
                 most, leader = chance, name
+        turns = total <= settings.off_probability if latch.on else total >= settings.on_probability
+        if not (
+            turns or latch.rows or watch.overtaken_rows or (latch.on and leader != watch.label)
+        ):
+            return False
         if not latch.on:
-            if not (turns := total >= settings.on_probability) and not latch.rows:
-                return False
             watch.label, watch.overtaken_rows = leader, 0
-            return self._weigh(latch, turns, row.time)
         is_overtaken = leader != watch.label and most >= settings.on_probability
         watch.overtaken_rows = watch.overtaken_rows + 1 if is_overtaken else 0
         if renamed := watch.overtaken_rows >= settings.off_delay_rows:
             watch.label, watch.overtaken_rows = leader, 0
             if watch.cause == "class":
                 watch.cause = None  # So that it is published again, with the new class.
-        return self._weigh(latch, total <= settings.off_probability, row.time) or renamed
+        return self._weigh(latch, turns, row.time) or renamed
 
     def _weigh_novelty(
         self, watch: Watch, row: WaitingRow, prediction: Prediction, is_high: bool

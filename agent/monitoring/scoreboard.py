@@ -79,47 +79,52 @@ class Scoreboard(Struct):
     def score(self, lessons: list[Lesson], arrivals: list[float]) -> list[Tally]:
         """Count `lessons`, and return the tallies of the rounds that they complete."""
         completed = []
-        pairs, delays_s, streaks = self.pairs, self.delays_s, self.streaks
-        for at, lesson in enumerate(lessons):
-            row, label, arrival = lesson.row, lesson.label, arrivals[at]
+        pairs, delays_s, streaks, repeats = self.pairs, self.delays_s, self.streaks, self.repeats
+        for lesson, arrival in zip(lessons, arrivals, strict=True):
+            row = lesson.row
             if row.predicted is None:  # As in `eval`: it is from before the first label.
                 continue
-            pairs.append((label, row.predicted))
+            pairs.append((lesson.label, row.predicted))
             delays_s.append(arrival - row.arrived)
-            if streak := streaks.get(row.source):
-                self.repeats += streak.add(lesson, arrival)
-            elif len(streaks) < SOURCES_MAX:
-                streaks[row.source] = Streak([(arrival, label)], row.time, row.time)
+            if (streak := streaks.get(row.source)) is None:
+                if len(streaks) < SOURCES_MAX:
+                    streaks[row.source] = Streak([(arrival, lesson.label)], row.time, row.time)
+            elif streak.add(lesson, arrival):
+                repeats += 1
             if len(pairs) == ROUND_LABELS:
+                self.repeats, repeats = repeats, 0
                 completed.append(self._close_round(arrival))
+        self.repeats = repeats
         return completed
 
     def _close_round(self, now: float) -> Tally:
         closed = self._open_round()
         closed.tally.time = now
         self.total.add(closed)
-        self.recent = [*self.recent[1 - RECENT_ROUNDS :], closed]
-        # Only a class that has just gained can have taken the lead.
-        rivals = filter(None, (self.commonest, *closed.confusion))
-        self.commonest = max(rivals, key=lambda c: sum(self.total.confusion.get(c, {}).values()))
+        self.recent.append(closed)
+        del self.recent[:-RECENT_ROUNDS]
+        totals = self.total.confusion
+        most = sum(totals.get(self.commonest or "", {}).values())
+        for label in closed.confusion:  # Only a class that has just gained can take the lead.
+            if (count := sum(totals[label].values())) > most:
+                self.commonest, most = label, count
         self.pairs.clear()
         self.delays_s.clear()
-        self.repeats = 0
         return closed.tally
 
     def _open_round(self) -> Round:
-        tally = Tally(labels=len(self.pairs), no_change=self.repeats)
         confusion: Confusion = {}
-        known = self.total.confusion
+        known, right, majority = self.total.confusion, 0, 0
         full = len(known) >= CLASSES_MAX
         for (label, answer), count in Counter(self.pairs).items():
-            tally.right += count * (label == answer)
-            tally.majority += count * (label == (self.commonest or self.pairs[0][0]))
+            right += count if label == answer else 0
+            majority += count if label == (self.commonest or self.pairs[0][0]) else 0
             if full:
                 label = label if label in known else OTHER_CLASSES
                 answer = answer if answer in known else OTHER_CLASSES
             answers = confusion.setdefault(label, {})
             answers[answer] = answers.get(answer, 0) + count
+        tally = Tally(len(self.pairs), right, self.repeats, majority)
         return Round(tally, confusion, max(0.0, median_high(self.delays_s or [0.0])))
 
     def _with_open_round(self, rounds: Iterable[Round]) -> Round:
