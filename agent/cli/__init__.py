@@ -4,6 +4,7 @@ import atexit
 import gc
 import io
 import sys
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -62,7 +63,11 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        sys.exit(app(standalone_mode=False))
+        match sys.argv[1:]:
+            case ["run", "--config", path]:  # To read it, typer would load 9 MB that stay for good.
+                operate.run(Path(path))
+            case _:
+                sys.exit(app(standalone_mode=False))
     except typer.TyperException as error:
         message = error.format_message()
         _fail(message if message.startswith("Usage:") else f"redpso: {printable(message)}", 2)
