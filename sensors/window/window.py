@@ -45,6 +45,7 @@ class Window:
         self._passes_through = not (self._joins or self._gate or self._has_features)
         self._first_channels: dict[str, str] = {}  # These two only serve a warning.
         self._unjoined: tuple[str, str] | None = None
+        self._passed_names: tuple[str, ...] = ()  # The last that the screen had no need to see.
         self._take_up(State())
 
     def push(self, reading: Reading, now: float) -> list[Row]:
@@ -187,7 +188,7 @@ class Window:
         self._state = state
         self._sources = state.sources
         self._screen = Screen(self._settings, self._limits, state, self._gated)
-        self._passed_names: tuple[str, ...] = ()  # The last that the screen had no need to see.
+        self._passed_names = ()
         self._join = Join(self._settings, state)
         self._features = Features(self._settings, self._limits, self._zone, state)
 
