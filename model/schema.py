@@ -73,9 +73,11 @@ class Schema:
     def pack_usual(self, fields: Fields) -> bytes | None:
         """Return the row as doubles if it has just the known fields, each with a usual value."""
         if type(fields) is tuple:
-            if fields[0] == self._numbers_in_order and len(fields[1]) == self._row.size:
-                return fields[1]
-            row, has_news = self._arranged(*fields)
+            (names, doubles), usual = fields, self._numbers_in_order
+            if (names is usual or names == usual) and len(doubles) == self._row.size:
+                self._numbers_in_order = names  # The next row will have this very tuple.
+                return doubles
+            row, has_news = self._arranged(names, doubles)
             return None if has_news else row
         if len(fields) != len(self.fields) or type(fields) is not dict:
             return None

@@ -35,11 +35,10 @@ class Streak(Struct):
         row, changes = lesson.row, self.changes
         since, newest = changes[-1]
         known: str | None = newest
-        if row.arrived < since:
-            if later := bisect_right(changes, row.arrived, key=_ARRIVAL):
-                known = changes[later - 1][1]
-            else:
-                known = changes[0][1] if len(changes) == CHANGES_MAX else None
+        if row.arrived < changes[0][0]:
+            known = changes[0][1] if len(changes) == CHANGES_MAX else None
+        elif row.arrived < since:
+            known = changes[bisect_right(changes, row.arrived, key=_ARRIVAL) - 1][1]
         if lesson.label != newest:
             if self.end > self.start:
                 self._note_length(newest)
