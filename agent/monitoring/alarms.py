@@ -164,15 +164,22 @@ class Alarms:
             turns or latch.rows or watch.overtaken_rows or (latch.on and leader != watch.label)
         ):
             return False
-        if not latch.on:
-            watch.label, watch.overtaken_rows = leader, 0
-        is_overtaken = leader != watch.label and most >= settings.on_probability
+        renamed = False
+        if leader != watch.label or watch.overtaken_rows:
+            renamed = self._rename(watch, leader, most)
+        return self._weigh(latch, turns, row.time) or renamed
+
+    def _rename(self, watch: Watch, leader: str | None, chance: float) -> bool:
+        """Return whether an alarm that is on now names another class."""
+        if not watch.by_class.on:
+            watch.label = leader
+        is_overtaken = leader != watch.label and chance >= self._settings.on_probability
         watch.overtaken_rows = watch.overtaken_rows + 1 if is_overtaken else 0
-        if renamed := watch.overtaken_rows >= settings.off_delay_rows:
+        if renamed := watch.overtaken_rows >= self._settings.off_delay_rows:
             watch.label, watch.overtaken_rows = leader, 0
             if watch.cause == "class":
                 watch.cause = None  # So that it is published again, with the new class.
-        return self._weigh(latch, turns, row.time) or renamed
+        return renamed
 
     def _weigh_novelty(
         self, watch: Watch, row: WaitingRow, prediction: Prediction, is_high: bool
