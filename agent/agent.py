@@ -6,7 +6,7 @@ from contextlib import AsyncExitStack, ExitStack
 from datetime import datetime
 from pathlib import Path
 from types import TracebackType
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import msgspec
 
@@ -18,10 +18,8 @@ from redpso.agent.monitoring import prometheus
 from redpso.agent.outputs import Prediction
 from redpso.agent.runtime.readers import Reader, Readers
 from redpso.agent.runtime.worker import Worker
-
-if TYPE_CHECKING:
-    from redpso.agent.core.engine import Engine
-    from redpso.agent.runtime.runner import Runner
+lazy from redpso.agent.core.engine import Engine, open_engine, warm_up
+lazy from redpso.agent.runtime.runner import Runner
 
 log = logging.getLogger("redpso")
 
@@ -77,10 +75,6 @@ class Agent:
             on_worker = ExitStack()
             exits.push_async_exit(lambda *error: self._work(on_worker.__exit__, *error))
             engine = await self._work(self._open, on_worker)
-            from redpso.agent.runtime.runner import (
-                Runner,  # By now the worker has loaded its imports.
-            )
-
             runner = self._running = Runner(engine, self._work, self._readers)
             exits.push_async_callback(self._stop, runner)
             exits.push_async_callback(asyncio.to_thread, self._metrics.close)
@@ -163,7 +157,7 @@ class Agent:
         return self._runner.stalled_s
 
     @property
-    def _runner(self) -> "Runner":
+    def _runner(self) -> Runner:
         if self._running is None:
             raise UserError("the agent is not running; use it inside `async with`")
         if self._running.ended.done():
@@ -173,15 +167,13 @@ class Agent:
     async def _command(self, request: dict[str, Any]) -> dict[str, Any]:
         return await asyncio.shield(self._runner.command(request))
 
-    def _open(self, exits: ExitStack) -> "Engine":
-        from redpso.agent.core.engine import open_engine, warm_up
-        from redpso.agent.runtime import runner  # noqa: F401
-
+    def _open(self, exits: ExitStack) -> Engine:
+        _ = Runner  # Its imports load here, and not on the host's loop.
         engine = exits.enter_context(open_engine(self.config, publishes=bool(self.config.mqtt)))
         warm_up()
         return engine
 
-    async def _stop(self, runner: "Runner") -> None:
+    async def _stop(self, runner: Runner) -> None:
         async with self._changing:
             self._running = None
         await runner.stop()

@@ -4,11 +4,12 @@ import os
 import tomllib
 from datetime import tzinfo
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 from zoneinfo import ZoneInfo, available_timezones
 
 import msgspec
 from msgspec import Meta, Struct
+lazy from tzlocal import get_localzone
 
 from redpso.agent.errors import UserError
 from redpso.agent.monitoring.settings import MonitorSettings
@@ -22,9 +23,8 @@ from redpso.sensors.settings import (
     Profile,
     WindowSettings,
 )
-
-if TYPE_CHECKING:
-    from redpso.sensors.decoder import Decoder
+lazy from redpso.sensors.decoder import Decoder
+lazy from redpso.sensors.window import Window
 
 SYSTEM_CONFIGS = Path("/etc/redpso")
 SYSTEM_STATE = Path("/var/lib")
@@ -87,7 +87,7 @@ class Config(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
         if self.timezone is not None:
             try:
                 ZoneInfo(self.timezone)
-            except (KeyError, ValueError, OSError):
+            except KeyError, ValueError, OSError:
                 places = [name for name in available_timezones() if "/" in name or name == "UTC"]
                 hint = suggestion(self.timezone, places) or "; try Europe/Berlin"
                 raise ValueError(f"timezone {self.timezone!r} is unknown{hint}") from None
@@ -96,10 +96,7 @@ class Config(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     def zone(self) -> tzinfo:
         return time_zone(self.timezone)
 
-    def decoder(self) -> "Decoder":
-        from redpso.sensors.decoder import Decoder
-        from redpso.sensors.window import Window
-
+    def decoder(self) -> Decoder:
         try:
             Window(self.window, self.limits, self.zone)  # It checks its settings against limits.
             return Decoder(self.inputs, self.labels, self.limits, self.profiles, self.zone)
@@ -111,8 +108,6 @@ def time_zone(name: str | None) -> tzinfo:
     """Return the zone of this name, or else the machine's."""
     if name is not None:
         return ZoneInfo(name)
-    from tzlocal import get_localzone
-
     try:
         return get_localzone()
     except (KeyError, ValueError) as error:

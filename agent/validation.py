@@ -3,18 +3,17 @@
 import re
 from collections.abc import Iterable
 from difflib import get_close_matches
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
+lazy from msgspec import inspect
 
 from redpso.agent.errors import UserError
-
-Settings = TypeVar("Settings")
 
 _INDEX = r"\[.*?\]"
 
 
-def convert(table: dict[str, Any], kind: type[Settings]) -> Settings:
+def convert[Settings](table: dict[str, Any], kind: type[Settings]) -> Settings:
     try:
         return msgspec.convert(table, kind)
     except msgspec.ValidationError as error:
@@ -44,8 +43,6 @@ def _explain(problem: str, place: str, kind: type) -> str:
 
 def _type_at(place: str, kind: type) -> Any:
     """Follow a path such as `inputs[0].valid[...]` through the description of `kind`."""
-    from msgspec import inspect
-
     node: Any = inspect.type_info(kind)
     for step in re.findall(rf"{_INDEX}|\w+", place):
         if step.startswith("["):

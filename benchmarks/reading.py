@@ -46,7 +46,8 @@ def lines_of(form: str, features: int, digits: int, rows: int) -> Iterator[str]:
                 cells[gap] = ""
             cells[:0] = str(datetime(2026, 1, 1) + timedelta(seconds=at)), "LMH"[rng.integers(3)]
         if form == "jsonl":
-            yield "{" + ", ".join(map(str.__add__, keys, [*cells[:-1], f'"{label}"'])) + "}"
+            pairs = map(str.__add__, keys, [*cells[:-1], f'"{label}"'], strict=True)
+            yield "{" + ", ".join(pairs) + "}"
         else:
             yield separator.join(cells).replace(".", "," if form == "semicolons" else ".")
 

@@ -38,7 +38,7 @@ def stream(count, *, width=8, classes=2, seed=0, drift_every=20_000):
         if number % drift_every == 0:
             rules = [[rng.gauss(0, 1) for _ in range(min(width, 6))] for _ in range(classes)]
         values = [round(rng.gauss(0, 1), 4) for _ in range(width)]
-        scores = [sum(map(float.__mul__, rule, values)) for rule in rules]
+        scores = [sum(map(float.__mul__, rule, values, strict=False)) for rule in rules]
         label = scores.index(max(scores)) if rng.random() > 0.05 else rng.randrange(classes)
         now = datetime.now(UTC).isoformat(timespec="milliseconds")
         fields = {f"sensor{column}": value for column, value in enumerate(values)}

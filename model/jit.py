@@ -6,11 +6,9 @@ import os
 from collections.abc import Callable
 from functools import cache, partial
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Every fast-math flag but "nnan" and "ninf": NaN marks a missing value.
 FAST_MATH = {"nsz", "arcp", "contract", "afn", "reassoc"}
@@ -31,7 +29,7 @@ def _cache_folder(package: Path) -> str:
     return str(cache_root() / digest.hexdigest()[:16])
 
 
-def _compile(function: Function, **options: bool) -> Function:
+def _compile[Function: Callable[..., Any]](function: Function, **options: bool) -> Function:
     hosts_folder = numba.config.CACHE_DIR
     numba.config.CACHE_DIR = _cache_folder(Path(inspect.getfile(function)).parent)
     try:
@@ -41,24 +39,24 @@ def _compile(function: Function, **options: bool) -> Function:
         numba.config.CACHE_DIR = hosts_folder
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile `function` on first use, without the GIL, and keep the result on disk."""
     return _compile(function, cache=True)
 
 
-def kernel_in_place(function: Function) -> Function:
+def kernel_in_place[Function: Callable[..., Any]](function: Function) -> Function:
     """Like `kernel`, for one that allocates nothing: it is spared counting references to views."""
     return _compile(function, cache=True, _nrt=False, no_cfunc_wrapper=True)
 
 
-def kernel_part(function: Function) -> Function:
+def kernel_part[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a function that only in-place kernels call. Python must not: it has no entry."""
     return _compile(
         function, _nrt=False, no_cfunc_wrapper=True, no_cpython_wrapper=True, forceinline=True
     )
 
 
-def exact_part(function: Function) -> Function:
+def exact_part[Function: Callable[..., Any]](function: Function) -> Function:
     """Like `kernel_part`, with arithmetic that is rounded as Python's is."""
     return _compile(function, _nrt=False, no_cpython_wrapper=True, fastmath=False)
 

@@ -307,7 +307,7 @@ class Learner:
         return partial(Learner.restore, threads=threads), (self.snapshot(),)
 
     @classmethod
-    def restore(cls, snapshot: Plain, *, threads: int = 1) -> "Learner":
+    def restore(cls, snapshot: Plain, *, threads: int = 1) -> Learner:
         """Rebuild a learner from a snapshot, which need not be trusted. Raises ValueError."""
         try:
             if snapshot["format"] != FORMAT:

@@ -37,7 +37,7 @@ def interpret(value: Any) -> float | str | None:
         number = float(value)
     except OverflowError:
         return None
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         text = "" if value is None else str(value)[:CATEGORY_CHARACTERS]
         return None if text.lower() in NO_VALUE or text in PANDAS_GAPS else text
     return number if abs(number) <= MAGNITUDE_MAX else None
@@ -84,7 +84,7 @@ class Schema:
         self._usual = self._usual or self._usual_reader()
         try:
             return self._row.pack(*self._usual(fields))
-        except (KeyError, TypeError, struct.error):
+        except KeyError, TypeError, struct.error:
             return None
 
     def _arranged(self, names: tuple[str, ...], doubles: bytes) -> tuple[bytes, bool]:

@@ -36,7 +36,7 @@ def survey(memory: Memory, columns: Ints, *, sets: bool = True) -> Findings:
     sizes = np.bincount(memory.labels)[:, None]
     sums = np.zeros((len(sizes) + 1, 2, memory.kept.scaled.shape[1]), np.float32)
     sum_by_class(memory.kept, memory.count, sums)
-    means = sums[:-1].sum(axis=0) / memory.count
+    means = sums[:-1].sum(axis=0) / f32(memory.count)
     between = ((sums[:-1] - sizes[:, None] * means) ** 2 / np.maximum(sizes, 1)[:, None]).sum(0)
     # Rounding must not make a constant look as if it differed.
     variances = f32(1.001) * sums[-1, 0] / memory.count - means**2

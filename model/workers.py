@@ -5,13 +5,11 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
-from typing import Generic, TypeVar
 
 PART_CELLS_MIN = 25_000  # Fewer are done before another thread would wake.
-Result = TypeVar("Result")
 
 
-class _Job(Generic[Result]):
+class _Job[Result]:
     """Tasks that go, in order, to whichever thread is free. Helpers start on them at once."""
 
     def __init__(
@@ -55,7 +53,7 @@ class Workers:
             if job:
                 job.finish()
 
-    def do(
+    def do[Result](
         self, tasks: Sequence[Callable[[], Result]], *, then_chores: bool = False
     ) -> list[Result]:
         """Return the tasks' results. The caller does the first."""
@@ -66,7 +64,7 @@ class Workers:
             self._chores_job, self._chores = _Job(self._chores, self._pool, self.helpers), None
         return [tasks[0](), *others.finish()]
 
-    def parts(
+    def parts[Result](
         self, work: Callable[[int, int], Result], size: int, *, cells_each: int, each: int = 1
     ) -> list[Callable[[], Result]]:
         """Return calls of `work(first, end)` that cover a range: up to `each` for each thread."""
@@ -74,7 +72,7 @@ class Workers:
         count = max(1, min(size, most, size * cells_each // PART_CELLS_MIN))
         return [partial(work, size * at // count, size * (at + 1) // count) for at in range(count)]
 
-    def share(
+    def share[Result](
         self, work: Callable[[int, int], Result], size: int, *, cells_each: int
     ) -> list[Result]:
         """Call `work(first, end)` on parts of a range: several, if worth waking a thread."""

@@ -20,6 +20,7 @@ from redpso.sensors.records import Burst, Decoded, Fields
 from redpso.sensors.settings import InputSettings, LimitSettings, Profile
 from redpso.sensors.times import AHEAD_S, EARLIEST, is_epoch
 from redpso.sensors.values import LARGEST, LONGEST_TEXT, parse_value, split_unit, to_value
+lazy from redpso.sensors.spectrum import octaves, summarise  # Commands do without numpy.
 
 Pairs = Iterable[tuple[object, Any]]
 
@@ -188,8 +189,6 @@ class FieldPicker:
         fields[name] = value
 
     def _reduce(self, rule: _Rule, samples: list[Any], fields: Fields, decoded: Decoded) -> None:
-        from redpso.sensors.spectrum import octaves, summarise  # Commands do without numpy.
-
         if rule.name is None:
             return
         rate_hz = self._rate_hz

@@ -86,7 +86,7 @@ class LabelReader:
                     if source and len(item) == 2 and type(raw) in (str, int):
                         add(IdLabel(source, canonical(item[id_key]), classes[raw]))
                         continue
-                except (LookupError, TypeError, ValueError):
+                except LookupError, TypeError, ValueError:
                     pass
                 add(self._label(item, named, now))
             except ValueError as error:

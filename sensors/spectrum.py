@@ -55,5 +55,5 @@ def summarise(
 def _numbers(samples: Sequence[object]) -> NDArray[np.float64]:
     try:
         return np.fromiter(samples, np.float64, len(samples))
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         return np.array([v if type(v) is float else math.nan for v in map(to_value, samples)])

@@ -153,7 +153,7 @@ class StoredRows:
             try:
                 row_id, arrived, ticket, predicted, cells = _bodies.decode(body)
                 fields = _fields(names, cells)
-            except (ValueError, TypeError):
+            except ValueError, TypeError:
                 continue  # A flipped bit costs this row, which expires unread.
             rows.append(
                 WaitingRow(seq, source, row_id, time, arrived, fields, ticket, predicted, held_at)

@@ -6,6 +6,7 @@ import io
 import sys
 from pathlib import Path
 from typing import Annotated
+lazy from importlib.metadata import version
 
 import typer
 
@@ -41,8 +42,6 @@ app.add_typer(operate.novelty, name="novelty")
 
 def _print_version(asked: bool) -> None:
     if asked:
-        from importlib.metadata import version
-
         print(version("redpso"))
         raise typer.Exit
 

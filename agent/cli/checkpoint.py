@@ -3,7 +3,7 @@
 import os
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import msgspec
 import typer
@@ -12,10 +12,10 @@ from redpso.agent.cli.options import AsJson, ConfigPath
 from redpso.agent.cli.output import call, show
 from redpso.agent.errors import UserError
 from redpso.state.errors import StateError
-
-if TYPE_CHECKING:
-    from redpso.state.checkpoint_file import Summary
-    from redpso.state.checkpoints import Checkpoints
+lazy from redpso.agent.config import load_config
+lazy from redpso.agent.control.client import REQUEST_BYTES_MAX
+lazy from redpso.state.checkpoint_file import Summary, unpack_summary
+lazy from redpso.state.checkpoints import Checkpoints, write_atomically
 
 app = typer.Typer(help="Save, list, roll back and move models.", no_args_is_help=True)
 Seq = Annotated[int, typer.Argument(metavar="SEQ", help="Its number in `checkpoint list`.")]
@@ -68,14 +68,12 @@ def export(
     as_json: AsJson = False,
 ) -> None:
     """Write the model to a file, for another gateway."""
-    from redpso.state.checkpoints import write_atomically
-
     if file.is_dir():
         raise UserError(f"{file} is a folder; name a file")
     try:
         if os.path.isfile(file) and file.stat().st_size:  # noqa: PTH113 - it never raises
             _read_model(file)
-    except (UserError, StateError):
+    except UserError, StateError:
         raise UserError(f"{file} exists, and is no export; name another file") from None
     data = call(config, "export", as_stored=True)["data"]
     try:
@@ -96,9 +94,6 @@ def import_model(
 
 
 def _read_model(file: Path) -> bytes:
-    from redpso.agent.control.client import REQUEST_BYTES_MAX
-    from redpso.state.checkpoint_file import unpack_summary
-
     limit = REQUEST_BYTES_MAX // 2
     try:
         with file.open("rb") as stream:
@@ -111,14 +106,11 @@ def _read_model(file: Path) -> bytes:
     return data
 
 
-def _checkpoints(config: Path | None) -> "Checkpoints":
-    from redpso.agent.config import load_config
-    from redpso.state.checkpoints import Checkpoints
-
+def _checkpoints(config: Path | None) -> Checkpoints:
     return Checkpoints(Path(load_config(config).state_dir))
 
 
-def _describe(checkpoints: "Checkpoints", summary: "Summary") -> dict[str, Any]:
+def _describe(checkpoints: Checkpoints, summary: Summary) -> dict[str, Any]:
     path = checkpoints.path(summary.seq)
     created = f"{datetime.fromtimestamp(summary.created, UTC):%Y-%m-%dT%H:%M:%SZ}"
     entry = msgspec.structs.asdict(summary)

@@ -3,16 +3,19 @@
 import json
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
+lazy import asyncio
 
 import typer
+lazy from rich.console import Console
+lazy from rich.live import Live
 
 from redpso.agent.cli import files
 from redpso.agent.cli.options import AsJson
 from redpso.agent.errors import UserError
-
-if TYPE_CHECKING:
-    from redpso.agent.demo.show import Show
+lazy from redpso.agent.demo import plant, view
+lazy from redpso.agent.demo.show import Show, perform
+lazy from redpso.model.learner import warm_up
 
 DELAY_ROWS = 1_000
 LINES = 24  # Of progress, where the output is no terminal.
@@ -40,12 +43,6 @@ def demo(
     """Start a broker, the agent and a publisher, and watch accuracy through a drift."""
     if find_spec("amqtt") is None:
         raise UserError("the demo needs the extra redpso[demo]; in a clone: pip install '.[demo]'")
-    import asyncio
-
-    from redpso.agent.demo import plant, view
-    from redpso.agent.demo.show import Show, perform
-    from redpso.model.learner import warm_up
-
     if file is None:
         title, table = "A simulated plant: four pumps, three kinds of fault.", plant.simulate(1)
     else:
@@ -77,15 +74,7 @@ def demo(
         print(f"\n{view.summary_text(show)}")
 
 
-def _watch(show: "Show") -> None:
-    import asyncio
-
-    from rich.console import Console
-    from rich.live import Live
-
-    from redpso.agent.demo import view
-    from redpso.agent.demo.show import perform
-
+def _watch(show: Show) -> None:
     console = Console(markup=False, highlight=False, emoji=False)
     is_live = console.is_terminal and not console.options.ascii_only
     lines_shown = -1

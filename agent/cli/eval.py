@@ -4,17 +4,22 @@ import json
 from collections.abc import Callable, Collection
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from redpso.agent.cli import files
 from redpso.agent.cli.options import AsJson
 from redpso.agent.errors import UserError
-
-if TYPE_CHECKING:
-    from redpso.model.evaluation.prequential import Run
-    from redpso.model.evaluation.stream import Stream
+lazy from redpso.agent.cli.evaluating import print_results, results_as_json, stream_of
+lazy from redpso.model.evaluation.entrants import LEARNERS
+lazy from redpso.model.evaluation.named import named_stream, stream_names
+lazy from redpso.model.evaluation.plot import plot_accuracy
+lazy from redpso.model.evaluation.prequential import Evaluation, Run
+lazy from redpso.model.evaluation.strategies import STRATEGIES
+lazy from redpso.model.evaluation.stream import Stream
+lazy from redpso.model.learner import warm_up
+lazy from redpso.model.variants import DEFAULT_VARIANT, VARIANTS
 
 COMPARED = ("arf", "srp", "no-change", "majority")
 
@@ -67,13 +72,6 @@ def evaluate(
     as_json: AsJson = False,
 ) -> None:
     """Predict each row of a file before learning it, and score the result."""
-    from redpso.agent.cli.evaluating import print_results, results_as_json, stream_of
-    from redpso.model.evaluation.entrants import LEARNERS
-    from redpso.model.evaluation.prequential import Evaluation
-    from redpso.model.evaluation.strategies import STRATEGIES
-    from redpso.model.learner import warm_up
-    from redpso.model.variants import DEFAULT_VARIANT, VARIANTS
-
     wanted = [*(variant or [DEFAULT_VARIANT]), *(COMPARED if compare else ())]
     learners = _chosen("--variant", wanted, LEARNERS, everything=VARIANTS)
     strategies = _chosen("--strategy", strategy or ["agent"], STRATEGIES, everything=STRATEGIES)
@@ -134,8 +132,6 @@ def evaluate(
     if predictions:
         _write(predictions, lambda: _write_predictions(runs[0], stream, predictions))
     if plot:
-        from redpso.model.evaluation.plot import plot_accuracy
-
         _write(plot, lambda: plot_accuracy(runs, stream.name, plot))
     if as_json:
         print(json.dumps(results_as_json(evaluation, runs, seed, budget)))
@@ -154,11 +150,9 @@ def _chosen(
     return list(dict.fromkeys(name for group in expanded for name in group))
 
 
-def _named(name: str, rows: int | None, seed: int) -> "Stream":
+def _named(name: str, rows: int | None, seed: int) -> Stream:
     if Path(name).suffix or "/" in name:
         raise UserError(f"there is no file {name}")
-    from redpso.model.evaluation.named import named_stream, stream_names
-
     try:
         stream = named_stream(name, rows, seed)
     except OSError as error:
@@ -182,7 +176,7 @@ def _write(path: Path, write: Callable[[], None]) -> None:
         raise UserError(f"cannot write {path}: {error.strerror}") from None
 
 
-def _write_predictions(run: "Run", stream: "Stream", path: Path) -> None:
+def _write_predictions(run: Run, stream: Stream, path: Path) -> None:
     lines = [" ".join(name.splitlines()) + "\n" for name in (*stream.classes, "")]
     with path.open("w", encoding="utf-8") as file:
         file.writelines(lines[answer] for answer in run.answers.tolist())

@@ -4,18 +4,17 @@ import codecs
 import sys
 from collections.abc import Collection
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
+lazy from rich.console import Console
+lazy from rich.progress import Progress
 
 from redpso.agent.errors import UserError
 from redpso.model.variants import CLASSES_MAX
-
-if TYPE_CHECKING:
-    from rich.progress import Progress
-
-    from redpso.agent.config import Config
-    from redpso.sensors.files import Table
+lazy from redpso.agent.config import Config
+lazy from redpso.agent.replay.history import usual_choices
+lazy from redpso.sensors.files import Choices, FileError, Table, read_table
 
 LOADING = "Loading the kernels (the first run compiles them, which takes a while)"
 SOURCE_LENGTH_MAX = 256
@@ -65,10 +64,8 @@ def read_file(
     decimal: str | None = None,
     encoding: str = "utf-8",
     **choices: Any,
-) -> "Table":
+) -> Table:
     """Read a table, and say on standard error what was made of it."""
-    from redpso.sensors.files import Choices, FileError, read_table
-
     if decimal not in (None, ".", ","):
         raise UserError(f"--decimal is {decimal!r}; give . or ,")
     try:
@@ -91,11 +88,9 @@ def read_file(
 
 
 def read_for(
-    config: "Config", path: Path, source: str | None, *, source_column: str | None, **choices: Any
-) -> "Table":
+    config: Config, path: Path, source: str | None, *, source_column: str | None, **choices: Any
+) -> Table:
     """Read history for the agent that `config` describes, oldest row first."""
-    from redpso.agent.replay.history import usual_choices
-
     if source is not None and source_column is not None:
         raise UserError("--source and --source-column both name the machine; give one")
     if source is not None and not 0 < len(source) <= SOURCE_LENGTH_MAX:
@@ -117,11 +112,8 @@ def tell(*notes: str) -> None:
         print(note, file=sys.stderr)
 
 
-def progress_bars() -> "Progress":
+def progress_bars() -> Progress:
     """Return bars that show on a terminal only, and leave nothing behind."""
-    from rich.console import Console
-    from rich.progress import Progress
-
     console = Console(stderr=True)
     return Progress(
         console=console, transient=True, disable=not console.is_terminal, refresh_per_second=4

@@ -11,6 +11,11 @@ from redpso.agent.cli.inspect import MessagesFile, messages_in
 from redpso.agent.cli.options import AsJson
 from redpso.agent.errors import UserError
 from redpso.agent.text import printable
+lazy from redpso.agent.cli.first_config import first_config
+lazy from redpso.agent.config import parse_config
+lazy from redpso.agent.mqtt.listening import listen
+lazy from redpso.sensors.survey.proposal import propose
+lazy from redpso.sensors.topics import TopicPattern
 
 
 def init(
@@ -33,12 +38,6 @@ def init(
     as_json: AsJson = False,
 ) -> None:
     """Listen to a broker for a moment, and write a commented config for what is there."""
-    from redpso.agent.cli.first_config import first_config
-    from redpso.agent.config import parse_config
-    from redpso.agent.mqtt.listening import listen
-    from redpso.sensors.survey.proposal import propose
-    from redpso.sensors.topics import TopicPattern
-
     if config_path.exists() and not force:
         raise UserError(f"{config_path} exists; replace it with --force, or choose with --config")
     files = {

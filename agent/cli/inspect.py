@@ -8,16 +8,18 @@ from contextlib import suppress
 from datetime import tzinfo
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from redpso.agent.cli.options import AsJson, ConfigPath
 from redpso.agent.errors import UserError
 from redpso.agent.text import printable
-
-if TYPE_CHECKING:
-    from redpso.sensors.messages import Message
+lazy from redpso.agent.config import load_config
+lazy from redpso.agent.mqtt.listening import listen
+lazy from redpso.sensors.inspection import account_for
+lazy from redpso.sensors.messages import Message, read_messages
+lazy from redpso.sensors.window import Window
 
 MessagesFile = Annotated[
     Path | None,
@@ -41,11 +43,6 @@ def inspect(
     as_json: AsJson = False,
 ) -> None:
     """Show what each message becomes, and why others are ignored. Nothing is changed."""
-    from redpso.agent.config import load_config
-    from redpso.agent.mqtt.listening import listen
-    from redpso.sensors.inspection import account_for
-    from redpso.sensors.window import Window
-
     config = load_config(config_path)
     decoder = config.decoder()
     window = Window(config.window, config.limits, config.zone)
@@ -68,9 +65,7 @@ def inspect(
         print(printable(f"note: {note}"), file=sys.stderr)
 
 
-def messages_in(path: Path, zone: tzinfo) -> "Iterator[Message]":
-    from redpso.sensors.messages import read_messages
-
+def messages_in(path: Path, zone: tzinfo) -> Iterator[Message]:
     try:
         with path.open("rb") as lines:
             yield from read_messages(lines, zone, time.time())

@@ -4,10 +4,19 @@ import time
 from typing import Annotated, Any
 
 import typer
+lazy from rich.console import Console
+lazy from rich.live import Live
+lazy from rich.text import Text
 
 from redpso.agent.cli.options import AsJson, ConfigPath
 from redpso.agent.cli.output import call, show, show_json
 from redpso.agent.errors import NotRunningError, UserError
+lazy from redpso.agent.config import find_config, load_config, state_dir_despite_errors
+lazy from redpso.agent.control.client import ask
+lazy from redpso.agent.monitoring.view import render
+lazy from redpso.agent.runtime import daemon
+lazy from redpso.sensors.labels import class_of
+lazy from redpso.sensors.times import format_time, parse_range
 
 learning = typer.Typer(help="Pause or resume learning. Predictions go on.", no_args_is_help=True)
 novelty = typer.Typer(help="Manage what counts as normal.", no_args_is_help=True)
@@ -15,9 +24,6 @@ novelty = typer.Typer(help="Manage what counts as normal.", no_args_is_help=True
 
 def run(config: ConfigPath = None) -> None:
     """Run the agent in the foreground."""
-    from redpso.agent.config import find_config
-    from redpso.agent.runtime import daemon
-
     daemon.run(find_config(config).absolute())
 
 
@@ -27,8 +33,6 @@ def status(
     as_json: AsJson = False,
 ) -> None:
     """Show how the agent is doing. Exits with 3 if it is not running."""
-    from redpso.agent.control.client import ask
-
     state_dir, current = _first_status(config)
     if as_json:
         show_json(current)
@@ -36,16 +40,9 @@ def status(
             time.sleep(1)
             show_json(ask(state_dir, "status"))
         return
-    from rich.console import Console
-
-    from redpso.agent.monitoring.view import render
-
     if not watch:
         Console().print(render(current))
         return
-    from rich.live import Live
-    from rich.text import Text
-
     with Live(render(current), auto_refresh=False) as live:
         while True:
             time.sleep(1)
@@ -56,15 +53,12 @@ def status(
 
 
 def _first_status(config: ConfigPath) -> tuple[str, dict[str, Any]]:
-    from redpso.agent.config import load_config, state_dir_despite_errors
-    from redpso.agent.control.client import ask
-
     try:
         state_dir = load_config(config).state_dir
     except UserError as mistake:  # A running agent goes on under its old config.
         try:
             current = ask(state_dir := state_dir_despite_errors(config), "status")
-        except (UserError, NotRunningError):
+        except UserError, NotRunningError:
             raise mistake from None
         current["warnings"].insert(0, f"the agent would not start again: {mistake}")
         return state_dir, current
@@ -80,10 +74,6 @@ def label(
     as_json: AsJson = False,
 ) -> None:
     """Label the rows of one source in a range of time."""
-    from redpso.agent.config import load_config
-    from redpso.sensors.labels import class_of
-    from redpso.sensors.times import format_time, parse_range
-
     settings = load_config(config)
     try:
         first, last = parse_range(start, end, settings.zone, time.time())

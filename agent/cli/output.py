@@ -6,14 +6,13 @@ from typing import Any
 from msgspec import json
 
 from redpso.agent.text import printable
+lazy from redpso.agent.config import load_config
+lazy from redpso.agent.control.session import session
 
 
 def call(
     config: Path | None, command: str, *, as_stored: bool = False, **arguments: object
 ) -> dict[str, Any]:
-    from redpso.agent.config import load_config
-    from redpso.agent.control.session import session
-
     with session(load_config(config), as_stored=as_stored) as agent:
         return agent.call(command, **arguments)
 

@@ -10,6 +10,12 @@ import typer
 from redpso.agent.cli import files
 from redpso.agent.cli.options import AsJson, ConfigPath
 from redpso.agent.errors import UserError
+lazy from redpso.agent.config import load_config
+lazy from redpso.agent.mqtt.client import connected_client
+lazy from redpso.agent.replay.history import classes_of
+lazy from redpso.agent.replay.player import Player
+lazy from redpso.agent.replay.script import Script
+lazy from redpso.agent.replay.tally import Tally
 
 
 def replay(
@@ -35,13 +41,6 @@ def replay(
     as_json: AsJson = False,
 ) -> None:
     """Publish a file's rows to the input topic, and their labels to the label topic."""
-    from redpso.agent.config import load_config
-    from redpso.agent.mqtt.client import connected_client
-    from redpso.agent.replay.history import classes_of
-    from redpso.agent.replay.player import Player
-    from redpso.agent.replay.script import Script
-    from redpso.agent.replay.tally import Tally
-
     if rate is not None and not rate >= 0.001:
         raise UserError(f"--rate is {rate:g}; give the rows a second, 0.001 or more")
     config = load_config(config_path)

@@ -9,6 +9,9 @@ import typer
 from redpso.agent.cli.options import AsJson, ConfigPath
 from redpso.agent.cli.output import show
 from redpso.agent.errors import UserError
+lazy from redpso.agent.config import load_config
+lazy from redpso.agent.control.session import session
+lazy from redpso.agent.monitoring.report import render
 
 
 def report(
@@ -19,10 +22,6 @@ def report(
     as_json: AsJson = False,
 ) -> None:
     """Write one HTML page on accuracy, alarms and drift. The agent may be running or stopped."""
-    from redpso.agent.config import load_config
-    from redpso.agent.control.session import session
-    from redpso.agent.monitoring.report import render
-
     settings = load_config(config)
     with session(settings, as_stored=True) as agent:
         facts = agent.call("report")

@@ -6,6 +6,9 @@ from redpso.agent.cli import files
 from redpso.agent.cli.options import AsJson, ConfigPath
 from redpso.agent.cli.output import show
 from redpso.agent.errors import UserError
+lazy from redpso.agent.config import load_config
+lazy from redpso.agent.control.session import session
+lazy from redpso.agent.replay.history import History
 
 
 def train(
@@ -24,10 +27,6 @@ def train(
     as_json: AsJson = False,
 ) -> None:
     """Teach the agent, running or stopped, from labelled history in a file."""
-    from redpso.agent.config import load_config
-    from redpso.agent.control.session import session
-    from redpso.agent.replay.history import History
-
     config = load_config(config_path)
     table = files.read_for(
         config,

@@ -32,7 +32,7 @@ def ask(state_dir: str, command: str, **arguments: object) -> dict[str, Any]:
         try:
             with address_in(Path(state_dir)) as address:
                 connection.connect(address)
-        except (FileNotFoundError, NotADirectoryError, ConnectionRefusedError):
+        except FileNotFoundError, NotADirectoryError, ConnectionRefusedError:
             raise NotRunningError(f"no agent is running on {state_dir}") from None
         except PermissionError:
             raise UserError(f"only the owner and the group of {state_dir} may ask") from None

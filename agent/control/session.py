@@ -4,27 +4,24 @@ import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from msgspec import msgpack
 
 from redpso.agent.config import Config
 from redpso.agent.control.client import ask
 from redpso.agent.errors import NotRunningError
-
-if TYPE_CHECKING:
-    from redpso.agent.core.engine import Engine
+lazy from redpso.agent.core.commands import execute
+lazy from redpso.agent.core.engine import Engine, open_engine
 
 
 class Session:
-    def __init__(self, config: Config, engine: "Engine | None") -> None:
+    def __init__(self, config: Config, engine: Engine | None) -> None:
         self._config, self._engine = config, engine
 
     def call(self, command: str, **arguments: object) -> dict[str, Any]:
         if self._engine is None:
             return ask(self._config.state_dir, command, **arguments)
-        from redpso.agent.core.commands import execute
-
         request = msgpack.decode(msgpack.encode({"command": command, **arguments}))
         return execute(self._engine, request).body()
 
@@ -35,8 +32,6 @@ def session(config: Config, *, as_stored: bool = False) -> Iterator[Session]:
     with ExitStack() as stack:
         engine = None
         if not _is_running(config):
-            from redpso.agent.core.engine import open_engine
-
             stack.callback(_return_to_owner, Path(config.state_dir))
             opening = open_engine(config, publishes=config.mqtt is not None, as_stored=as_stored)
             engine = stack.enter_context(opening)

@@ -52,7 +52,7 @@ def warm_up() -> None:
 
 
 @contextmanager
-def open_engine(config: Config, *, publishes: bool, as_stored: bool = False) -> Iterator["Engine"]:
+def open_engine(config: Config, *, publishes: bool, as_stored: bool = False) -> Iterator[Engine]:
     """Hold the state directory and recover from it. A clean exit writes a checkpoint.
 
     `as_stored` keeps the settings that the agent last ran with, and so its model.

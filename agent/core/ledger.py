@@ -1,14 +1,10 @@
 """What one commit writes to the journal. These are stored: names and order are a format."""
 
-from typing import Generic, TypeVar
-
 from msgspec import Struct, msgpack
 
 from redpso.agent.config import ModeChoice
 from redpso.agent.core.events import Event
 from redpso.sensors.records import Reading
-
-Entry = TypeVar("Entry")  # An event, or one that is already packed.
 
 
 class Ledger(Struct, kw_only=True, omit_defaults=True):
@@ -24,9 +20,9 @@ class Ledger(Struct, kw_only=True, omit_defaults=True):
     filters: list[str] = []  # What the broker's session is subscribed to.
 
 
-class Record(Struct, Generic[Entry], array_like=True):
+class Record[Entry](Struct, array_like=True):
     first_seq: int  # Of the first row that the events make.
-    events: list[Entry]
+    events: list[Entry]  # Events, or ones that are already packed.
     released: list[int]
     receipts: list[int]
     ledger: Ledger

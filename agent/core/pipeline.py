@@ -111,7 +111,7 @@ class Pipeline:
         }
 
     @classmethod
-    def restore(cls, snapshot: dict[str, Any], threads: int = 1) -> "Pipeline":
+    def restore(cls, snapshot: dict[str, Any], threads: int = 1) -> Pipeline:
         """Raise ValueError unless `snapshot` is sound."""
         try:
             saved = msgspec.convert(snapshot, _Snapshot)

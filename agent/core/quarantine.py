@@ -25,7 +25,7 @@ class Quarantine:
         """Blame `message` for an error that is not the machine's, and let that error pass."""
         try:
             yield
-        except (OSError, MemoryError, StateError):
+        except OSError, MemoryError, StateError:
             raise
         except Exception:
             checksums = [*self._checksums, _checksum(message)][-KEPT:]

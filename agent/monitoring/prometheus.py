@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+lazy from prometheus_client import CollectorRegistry, Metric, start_http_server
+lazy from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 
 from redpso.agent.errors import UserError
 from redpso.agent.monitoring.settings import MonitorSettings
 from redpso.model.variants import MODES
-
-if TYPE_CHECKING:
-    from prometheus_client import Metric
 
 
 @contextmanager
@@ -19,8 +19,6 @@ def serve(settings: MonitorSettings, status: Callable[[], dict[str, Any]]) -> It
     if not chosen.enabled:
         yield
         return
-
-    from prometheus_client import CollectorRegistry, start_http_server
 
     registry = CollectorRegistry()
     registry.register(_Collector(status))
@@ -43,9 +41,7 @@ class _Collector:
     def __init__(self, status: Callable[[], dict[str, Any]]) -> None:
         self._status = status
 
-    def collect(self) -> Iterator["Metric"]:
-        from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
-
+    def collect(self) -> Iterator[Metric]:
         status = self._status()
         for name, meaning, total in _counters(status):
             yield CounterMetricFamily(f"redpso_{name}", meaning, total)

@@ -28,7 +28,7 @@ class Tally(Struct):
     majority: Count = 0
     time: Seconds = 0.0  # When the last of them came.
 
-    def add(self, other: "Tally") -> None:
+    def add(self, other: Tally) -> None:
         self.labels += other.labels
         self.right += other.right
         self.no_change += other.no_change
@@ -50,7 +50,7 @@ class Round(Struct):
     confusion: Annotated[Confusion, Meta(max_length=CLASSES_MAX + ROUND_LABELS)] = {}
     delay_s: Seconds = 0.0  # The median wait for a label.
 
-    def add(self, other: "Round") -> None:
+    def add(self, other: Round) -> None:
         self.tally.add(other.tally)
         for label, answers in other.confusion.items():
             ours = self.confusion.setdefault(label, {})

@@ -25,7 +25,7 @@ Reason = mqtt5.PubAckReasonCode | mqtt5.SubAckReasonCode | mqtt5.DisconnectReaso
 
 
 class Wire5:
-    def __init__(self, connection: "SocketLike", keepalive_s: int) -> None:
+    def __init__(self, connection: SocketLike, keepalive_s: int) -> None:
         self.lost: str | None = None
         self._socket, self._keepalive_s = connection, keepalive_s
         self._unread, self._unsent = bytearray(), bytearray()

@@ -41,14 +41,14 @@ class Readers:
         self.closed = True
         self.deliver([])
 
-    def read(self) -> "Reader":
+    def read(self) -> Reader:
         reader = Reader(self, deque(self._early or (), UNREAD_KEPT))
         self._early = None
         self._readers.add(reader)
         weakref.finalize(reader, self._on_dropped)
         return reader
 
-    def remove(self, reader: "Reader") -> None:
+    def remove(self, reader: Reader) -> None:
         self._readers.discard(reader)
         self.make_room()
 

@@ -3,10 +3,6 @@
 import asyncio
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar, TypeVarTuple
-
-Result = TypeVar("Result")
-Arguments = TypeVarTuple("Arguments")
 
 
 class Worker:
@@ -16,7 +12,7 @@ class Worker:
         self._thread = ThreadPoolExecutor(1, "redpso-engine")
         self._loop = asyncio.get_running_loop()
 
-    def __call__(
+    def __call__[Result, *Arguments](
         self, function: Callable[[*Arguments], Result], *arguments: *Arguments
     ) -> asyncio.Future[Result]:
         return self._loop.run_in_executor(self._thread, function, *arguments)

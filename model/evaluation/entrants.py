@@ -2,6 +2,8 @@
 
 import numpy as np
 from numpy.typing import NDArray
+lazy from river.ensemble import SRPClassifier
+lazy from river.forest import ARFClassifier
 
 from redpso.model.evaluation.contenders import Contender, Guesses, Majority, NoChange, River, Turn
 from redpso.model.evaluation.stream import NONE, Stream
@@ -18,12 +20,8 @@ def contender(name: str, stream: Stream, lag: int, seed: int, mode: str) -> Cont
     if name == "no-change":
         return NoChange(stream)
     if name == "arf":
-        from river.forest import ARFClassifier
-
         return River(stream, ARFClassifier(seed=seed))
     if name == "srp":
-        from river.ensemble import SRPClassifier
-
         return River(stream, SRPClassifier(seed=seed))
     learner = Learner(name, seed)
     learner.mode = mode

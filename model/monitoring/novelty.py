@@ -80,7 +80,7 @@ class _Source:
 class _Room:
     """The kernel's arrays, and views of them: for one row, numpy's calls cost too much."""
 
-    def __init__(self, size: int, rows: int, old: "_Room | None" = None) -> None:
+    def __init__(self, size: int, rows: int, old: _Room | None = None) -> None:
         self.size, self.rows = size, rows
         self._doubles, self.results = np.empty(size // 8), np.zeros(rows, RESULT)
         self.packed, self.bytes = (

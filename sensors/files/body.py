@@ -5,15 +5,13 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import repeat
-from typing import TYPE_CHECKING, Any
+from typing import Any
+lazy from _csv import Reader
 
 from redpso.sensors.files.bulk import Block, Bulk
 from redpso.sensors.files.layout import Layout, Row, is_blank
 from redpso.sensors.files.runs import read_separated
 from redpso.sensors.files.sheet import FileError, shown
-
-if TYPE_CHECKING:
-    from _csv import Reader
 
 HELD_MAX = 50  # The most rows in a footer and the title that follows it.
 _COMMENT_MARKS = ("# ", "```")
@@ -44,7 +42,7 @@ class Body:
         firsts = Counter(row[0] for row in first if self._has_a_class(row) and row[0][:1].isalpha())
         self._categories = {cell for cell, count in firsts.items() if count > 1}
 
-    def records(self, reader: "Reader", bulk: Bulk, lines_above: int) -> Iterator[Row]:
+    def records(self, reader: Reader, bulk: Bulk, lines_above: int) -> Iterator[Row]:
         width, held, read = self._layout.width, self._held, 0
         try:
             for row in reader:
@@ -74,7 +72,7 @@ class Body:
             numbers, others = read_separated(bare, separator, width, span, decimal_mark)
             others = list(map(_unquoted, others))
             labels = others[last - width] if last >= span.stop else repeat("")
-            if not all(map(self._is_surely_record, others[0], labels)):
+            if not all(map(self._is_surely_record, others[0], labels, strict=False)):
                 raise ValueError("a line needs a closer look")
             return numbers, others
 

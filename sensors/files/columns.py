@@ -60,10 +60,10 @@ class ColumnBuilder:
             return
         if not self._numbers and "" in cells:
             self._gaps[""] = "nan"  # Spares the first rows of a wide file the slow path.
-        filled = list(map(self._gaps.get, cells, cells)) if self._gaps else cells
+        filled = list(map(self._gaps.get, cells, cells, strict=True)) if self._gaps else cells
         try:
             self._numbers.fromlist(_floats(self._with_points(filled)))
-        except (ValueError, OverflowError, TypeError):  # JSON's numbers cannot be joined.
+        except ValueError, OverflowError, TypeError:  # JSON's numbers cannot be joined.
             self._numbers.frombytes(self._add_mixed(cells).tobytes())
 
     def _with_points(self, cells: Sequence[Any]) -> Sequence[Any]:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 from itertools import chain, islice
-from typing import TYPE_CHECKING
+lazy from _csv import Reader
 
 from redpso.sensors.files.body import Body
 from redpso.sensors.files.bulk import Bulk
@@ -14,9 +14,6 @@ from redpso.sensors.files.header import find_header, names_the_label
 from redpso.sensors.files.layout import Layout, is_blank
 from redpso.sensors.files.numbers import decimal_mark_of
 from redpso.sensors.files.sheet import COLUMNS_MAX, FileError, Sheet, shown
-
-if TYPE_CHECKING:
-    from _csv import Reader
 
 SAMPLE_LINES = 400
 SAMPLE_CELLS = 20_000
@@ -56,7 +53,7 @@ def read_delimited(lines: Iterator[str], notes: list[str]) -> Sheet:
     return Sheet(names, rows, mark, in_bulk=in_bulk)
 
 
-def _reader(lines: Iterable[str], separator: str, *, strict: bool) -> "Reader":
+def _reader(lines: Iterable[str], separator: str, *, strict: bool) -> Reader:
     return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
 
 

@@ -14,6 +14,7 @@ from redpso.sensors.files.sheet import COLUMNS_MAX, FileError, Sheet
 from redpso.sensors.packing import filled
 
 NESTING_MAX = 16
+_TOO_DEEP = f"it is nested more than {NESTING_MAX} deep"
 COMMENT_MARKS = ("#", "//", "```")
 
 
@@ -66,7 +67,7 @@ def _rows(lines: Iterator[tuple[int, str]], names: list[str]) -> Iterator[list[A
             if not {dict, list}.isdisjoint(map(type, record.values())):
                 record = dict(_flat(record, "", 0))
         except (ValueError, RecursionError) as error:
-            cause = getattr(error, "msg", error)
+            cause = _TOO_DEEP if isinstance(error, RecursionError) else getattr(error, "msg", error)
             raise FileError(f"line {number} must be one JSON object: {cause}") from None
         if list(record) == names:
             yield list(record.values())
@@ -81,13 +82,13 @@ def _rows(lines: Iterator[tuple[int, str]], names: list[str]) -> Iterator[list[A
 def _decoded(line: str) -> Any:
     try:
         return msgspec.json.decode(line)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return json.loads(line)  # It is slower, but takes the NaN that Python writes.
 
 
 def _flat(nested: Any, prefix: str, depth: int) -> Iterator[tuple[str, Any]]:
     if depth > NESTING_MAX:
-        raise ValueError(f"it is nested more than {NESTING_MAX} deep")
+        raise ValueError(_TOO_DEEP)
     for key, value in nested.items() if isinstance(nested, dict) else enumerate(nested):
         if isinstance(value, dict | list):
             yield from _flat(value, f"{prefix}{key}.", depth + 1)

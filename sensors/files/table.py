@@ -50,7 +50,7 @@ class Table:
         rows = zip(*(column.values(start, stop) for column in self.features), strict=True)
         return [dict(zip(names, row, strict=True)) for row in rows]
 
-    def oldest_first(self) -> "Table":
+    def oldest_first(self) -> Table:
         """Turn round a table that was exported with its newest row first."""
         if self.times is None or (np.diff(self.times) < 0).sum() <= (np.diff(self.times) > 0).sum():
             return self

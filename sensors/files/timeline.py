@@ -110,7 +110,7 @@ def _seconds(
             continue
         try:
             moment = read(text)
-        except (ValueError, OverflowError):
+        except ValueError, OverflowError:
             cause = (
                 f"does not fit {shown(pattern)}; correct --time-format"
                 if pattern

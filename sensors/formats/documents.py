@@ -30,7 +30,7 @@ def unpack_json(payload: bytes, decimal: str = ".") -> Any:
     """Return a JSON value, a list for JSON Lines, or the text of a bare word."""
     try:
         return _STRICT(payload)
-    except (msgspec.DecodeError, UnicodeDecodeError):
+    except msgspec.DecodeError, UnicodeDecodeError:
         text = text_of(payload)
     if not text.startswith(("{", "[", '"')):
         return _bare(text, decimal)

@@ -1,14 +1,14 @@
 """Sparkplug B. A birth declares the names, aliases and types that later data leaves out."""
 
 import struct
-from collections.abc import Callable, Iterator
-from functools import cached_property
+from collections.abc import Iterator
 from typing import Any
 
 from msgspec import Struct
 
 from redpso.sensors.settings import LimitSettings
 from redpso.sensors.values import LONGEST_TEXT
+lazy from redpso.sensors.formats.sparkplug_schema import parse  # Protobuf is slow to import.
 
 Birth = dict[str, tuple[str, int]]  # From "#alias" or "=name" to the name and the data type.
 
@@ -31,12 +31,6 @@ class Sparkplug:
         self.changed = False
         self._limits = limits
 
-    @cached_property
-    def _parse(self) -> Callable[[bytes], Any]:
-        from redpso.sensors.formats.sparkplug_schema import parse  # Protobuf is slow to import.
-
-        return parse
-
     def unpack(self, topic: str, payload: bytes) -> object:
         levels = topic.split("/")
         if len(levels) not in (4, 5):
@@ -48,7 +42,7 @@ class Sparkplug:
         if kind.endswith("DEATH"):  # A node takes its devices with it.
             below = [name for name in self.births if name.startswith(device + "/")]
             return [Death(name) for name in (device, *below)]
-        message = self._parse(payload)
+        message = parse(payload)
         if message.uuid == b"SPBV1.0_COMPRESSED":
             raise ValueError("the payload is compressed; turn compression off at the edge node")
         is_birth = kind.endswith("BIRTH")
@@ -71,7 +65,7 @@ class Sparkplug:
     def _ends_an_older_session(self, node: str, payload: bytes) -> bool:
         """The broker may publish a node's will after the node is back."""
         born = self.births.get(node, {}).get(_SESSION)
-        return born is not None and _session(self._parse(payload)) not in (None, born[1])
+        return born is not None and _session(parse(payload)) not in (None, born[1])
 
     def _remember(self, device: str, message: Any) -> None:
         session = _session(message)

@@ -12,6 +12,7 @@ from redpso.sensors.values import LARGEST
 from redpso.sensors.window.pace import is_believable
 from redpso.sensors.window.series import Series, Statistic
 from redpso.sensors.window.state import Change, Pace, Source, State
+lazy from redpso.sensors.spectrum import band_energies, octaves
 
 _PER_SECOND = (Series.slope, Series.rate)
 
@@ -112,8 +113,6 @@ class Features:
             result = None if is_rushed and statistic in _PER_SECOND else statistic(series)
             row[feature] = result if result is not None and -LARGEST < result < LARGEST else None
         if span.bands:
-            from redpso.sensors.spectrum import band_energies, octaves  # Needs numpy.
-
             energies = band_energies(series.values(), octaves(len(span.bands)))
             for feature, energy in zip(span.bands, energies, strict=True):
                 row[feature] = energy if energy < LARGEST else None

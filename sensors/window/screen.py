@@ -88,7 +88,7 @@ class Screen:
                 hidden += self._rise_names(stem)
         return {k: v for k, v in fields.items() if k not in hidden} if hidden else fields
 
-    def adopt(self, other: "Screen") -> None:
+    def adopt(self, other: Screen) -> None:
         """Take over the verdicts of `other` on the names that are still open here."""
         if self._adopted_edition is other._edition:
             return

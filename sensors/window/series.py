@@ -45,7 +45,7 @@ class Series:
         """Return how far the mean position lies beyond the first."""
         return self._origin[0] - self._positions[self._first] + self._sums[4] / len(self)
 
-    def values(self) -> "array[float]":
+    def values(self) -> array[float]:
         return self._values[self._first :]
 
     def push(self, position: float, value: float, length: float, most: int) -> bool:
@@ -131,7 +131,7 @@ class Series:
         )
 
     @classmethod
-    def load(cls, saved: SavedSeries) -> "Series":
+    def load(cls, saved: SavedSeries) -> Series:
         count, rest = divmod(len(saved.values), 8)
         if rest or len(saved.positions) != len(saved.values) or saved.left >= count:
             raise ValueError("a saved window has the wrong size")

@@ -134,7 +134,7 @@ class Window:
         for kept in (self._sources, self._features.series, self._first_channels):
             kept.pop(source, None)
 
-    def adopt_verdicts(self, other: "Window") -> None:
+    def adopt_verdicts(self, other: Window) -> None:
         """Take over what `other` has found fields to be, where this window has not found out."""
         self._screen.adopt(other._screen)
 
