@@ -253,6 +253,13 @@ def test_json_fields_may_be_nested_and_may_appear_late(read):
     assert table.labels.values(299) == ["1", None]
 
 
+@pytest.mark.parametrize("depth", [20, 20_000, 400_000])
+def test_json_that_is_nested_too_deeply_is_refused(read, depth):
+    nested = "[" * depth + "]" * depth
+    with pytest.raises(FileError, match=r"line 2 .* nested more than 16 deep"):
+        read(f'{{"a": 1, "label": "x"}}\n{{"a": {nested}, "label": "y"}}\n')
+
+
 def test_a_json_label_that_appears_late_never_becomes_a_feature(read):
     records = [{"a": n * n % 7, "b": n % 2} for n in range(300)] + [{"a": 1, "label": "x"}]
     text = "\n".join(map(json.dumps, records))
