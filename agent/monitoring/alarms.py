@@ -1,9 +1,10 @@
 """One alarm for each source, which is on while any of its three causes holds."""
 
 import math
+from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
-from msgspec import Meta, Struct, field
+from msgspec import Meta
 
 from redpso.agent.monitoring.records import SOURCES_MAX, Count, Seconds, iso
 from redpso.agent.monitoring.settings import AlarmSettings
@@ -23,7 +24,8 @@ Cause = Literal["silence", "class", "novelty"]
 Change = tuple[float, str, dict[str, Any]]  # When, of which source, and to what.
 
 
-class Latch(Struct, gc=False):
+@dataclass(slots=True)  # Quicker to assign to than a Struct.
+class Latch:
     """A cause, and for how long the rows have spoken for changing it."""
 
     on: bool = False
@@ -32,7 +34,8 @@ class Latch(Struct, gc=False):
     time: Seconds = 0.0
 
 
-class Watch(Struct, gc=False):
+@dataclass(slots=True)
+class Watch:
     """All that is known about one source's alarm."""
 
     heard: Seconds = 0.0
@@ -48,7 +51,7 @@ class Watch(Struct, gc=False):
     by_novelty: Latch = field(default_factory=Latch)
     label: str | None = None
     overtaken_rows: Count = 0  # In which another alarming class has clearly led.
-    fields: list[str] = []
+    fields: list[str] = field(default_factory=list)
     missed_since: Seconds = 0.0  # When rows began to lack the first of those.
     # As last published:
     on: bool = False
@@ -112,7 +115,7 @@ class Alarms:
             if now - row.time > OLD_AFTER_S:
                 self._note_old_row(watch, row, predictions[at])
             else:
-                if not (-BEAT_MIN_S < now - watch.rhythm.beat < BEAT_MIN_S or self._timer):
+                if abs(now - watch.rhythm.beat) >= BEAT_MIN_S and not self._timer:
                     watch.rhythm.add_beat(now)
                 if stirred := not watch.at_rest:
                     _note_live_row(watch)

@@ -34,6 +34,17 @@ def test_sources_that_take_turns_are_all_asked():
     assert by_source.min() > 150
 
 
+@pytest.mark.parametrize("share", [0.01, 0.1, 1 / 3, 1])
+def test_a_restored_budget_goes_on_as_it_would_have(share):
+    confidences = np.random.default_rng(0).choice([0.5, 0.9, 1.0], 500).tolist()
+    budget, answers = Budget(share, 1), []
+    for at, sure in enumerate(confidences):
+        answers.append(budget.asks(sure, f"s{at % 3}"))
+        saved, budget = budget.snapshot(), Budget(share, 2)
+        budget.restore(saved)
+    assert answers == asked(confidences, share, sources=3).tolist()
+
+
 def test_the_seed_decides_the_chance():
     same, again, other = (asked([0.9] * 1_000, seed=seed).tolist() for seed in (1, 1, 2))
     assert same == again != other
