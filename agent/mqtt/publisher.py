@@ -71,8 +71,10 @@ class Publisher(Connection):
         self._packet_bytes_max = getattr(properties, "MaximumPacketSize", 1 << 28)
         self._qos = min(1, getattr(properties, "MaximumQoS", 1))
         self._queue.extendleft(reversed(self._in_flight.values()))
-        self._loop.call_soon(self.on_ready)
         self._in_flight.clear()
+        self._loop.call_soon(self.on_ready)
+        # Not left to `on_ready`: that waits for the subscriber, which may be waiting for room here.
+        self._loop.call_soon(self.send, [])
 
     def _read(self, wire: Wire) -> None:
         for packet in wire.packets():

@@ -1,7 +1,10 @@
 """The agent's end of MQTT: odd brokers, and packets however the network cuts them."""
 
+import json
 import random
+import signal
 import socket
+import time
 
 import mqtt5
 import pytest
@@ -9,7 +12,10 @@ from support import plant
 from support.broker import Broker, Peer, free_port, wait_until
 from support.daemon import DATA, Daemon
 
+from redpso.agent.config import load_config
+from redpso.agent.core.engine import open_engine
 from redpso.agent.inputs import Message
+from redpso.agent.mqtt.publisher import ROOM_MESSAGES
 from redpso.agent.mqtt.wire import Confirmed
 from redpso.agent.mqtt.wire5 import Wire5
 from redpso.state.outbox import Outgoing
@@ -145,3 +151,25 @@ def test_an_answer_that_the_broker_finds_too_large_holds_up_no_other(mosquitto, 
         wait_until(lambda: peer.heard("prediction"))
         assert [each["id"] for each in peer.heard("prediction")] == ["small"]
         daemon.wait_for(lambda status: any("refused" in each for each in status["warnings"]))
+
+
+def test_output_left_by_a_crash_goes_out_though_a_backlog_hides_the_subscription(tmp_path):
+    readings = [reading for reading, _ in plant.rows(4 * ROOM_MESSAGES, 1)]
+    early, backlog = readings[: 2 * ROOM_MESSAGES], readings[2 * ROOM_MESSAGES :]
+    with (
+        Broker(tmp_path / "broker") as broker,
+        Peer(broker, "redpso/+/+/prediction") as peer,
+        Daemon(tmp_path / "agent", broker.url) as daemon,
+    ):
+        daemon.start()
+        daemon.stop()
+        with open_engine(load_config(daemon.config), publishes=True) as engine:
+            engine.handle([Message(DATA, json.dumps(each).encode(), time.time()) for each in early])
+        [peer.send(DATA, reading) for reading in backlog][-1].wait_for_publish()
+        broker.process.send_signal(signal.SIGSTOP)  # It is slow to answer the login.
+        try:
+            daemon.start(connected=False)
+        finally:
+            broker.process.send_signal(signal.SIGCONT)
+        wait_until(lambda: len(peer.messages) == len(readings), 30)
+        assert [each["id"] for each in peer.heard("prediction")] == [r["id"] for r in readings]
