@@ -10,6 +10,7 @@ from msgspec import Meta, Struct
 from msgspec.structs import force_setattr
 
 from redpso.sensors.conditions import Condition
+from redpso.sensors.times import read_time
 from redpso.sensors.topics import TopicPattern
 from redpso.sensors.values import canonical
 
@@ -188,7 +189,7 @@ class InputSettings(Struct, frozen=True, forbid_unknown_fields=True, kw_only=Tru
 
 def _check_time_format(pattern: str) -> None:
     try:
-        datetime.strptime(datetime(2026, 3, 10, tzinfo=UTC).strftime(pattern), pattern)
+        read_time(datetime(2026, 3, 10, tzinfo=UTC).strftime(pattern), pattern)
     except re.error:
         raise ValueError(
             f"time_format is {pattern!r}, which has a directive twice. "

@@ -9,6 +9,8 @@ _LATEST = 1e11  # The year 5138 in seconds, and 1973 in milliseconds.
 _PER_SECOND = (1, 10**3, 10**6, 10**9)
 _EPOCH_START = datetime(1970, 1, 1)
 _EPOCH = re.compile(r"\d{9,}(?:\.\d*)?|\d{1,7}|\d{1,8}\.\d*", re.ASCII)  # 8 digits are a date.
+_YEAR_DIRECTIVE = re.compile(r"%[-_0^#EO]*[YyGcxDF]")
+_COLON_BEFORE_FRACTION = re.compile(r"(\d\d:\d\d:\d\d):")
 
 
 def parse_time(
@@ -60,10 +62,15 @@ def read_time(raw: object, pattern: str | None = None) -> datetime | float:
     if isinstance(raw, datetime):
         return raw
     if pattern is not None:
-        return datetime.strptime(str(raw).strip(), pattern)
+        text = str(raw).strip()
+        if not _YEAR_DIRECTIVE.search(pattern):  # strptime takes no day without a year.
+            text, pattern = f"1900 {text}", f"%Y {pattern}"
+        return datetime.strptime(text, pattern)
     if isinstance(raw, str):
         text = raw.strip()
         if not _EPOCH.fullmatch(text):
+            if text.count(":") > 2:
+                text = _COLON_BEFORE_FRACTION.sub(r"\1.", text)
             try:
                 return datetime.fromisoformat(text.upper().replace(" UTC", "Z"))
             except ValueError:

@@ -3,7 +3,6 @@
 import difflib
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from datetime import datetime
 from fnmatch import fnmatchcase
 from itertools import groupby, islice, zip_longest
 from typing import Any
@@ -17,6 +16,7 @@ from redpso.sensors.files.sheet import COLUMNS_MAX, FileError, Sheet, shown
 from redpso.sensors.files.table import Choices, Table
 from redpso.sensors.files.time_columns import choose_times, joined
 from redpso.sensors.files.timeline import read_times
+from redpso.sensors.times import read_time
 
 CELLS_MAX = 500_000_000  # Each takes 8 bytes.
 FIRST_ROWS = 200
@@ -180,7 +180,7 @@ class Assembly:
         given, usual = self._choices.time_format, self._choices.usual_time_format
         if given is None and usual is not None:
             with suppress(ValueError):
-                datetime.strptime(example, usual)
+                read_time(example, usual)
                 return usual
         return given
 

@@ -1,4 +1,4 @@
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from itertools import product
 
 import pytest
@@ -183,3 +183,17 @@ def test_a_number_may_bring_its_unit_but_not_change_it():
 )
 def test_the_name_of_an_input_names_its_value(payload):
     assert Site({"topic": "t", "name": "current"}).fields("t", payload) == {"current": 3.7}
+
+
+@pytest.mark.parametrize(
+    "text", ["2026-03-10T08:15:30:250Z", "2026-03-10 09:15:30:250+01:00", "2026-03-10 08:15:30:25"]
+)
+def test_a_colon_may_come_before_the_fraction_of_a_second(text):
+    assert parse_time(text, UTC) == datetime(2026, 3, 10, 8, 15, 30, 250_000, UTC).timestamp()
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(("text", "pattern"), [("10/03 08", "%d/%m %H"), ("Mar 10 08", "%b %e %H")])
+def test_a_pattern_without_a_year_reads_as_1900(text, pattern):
+    expected = datetime(1900, 3, 10, 8, tzinfo=UTC).timestamp()
+    assert parse_time(text, UTC, pattern=pattern) == expected
