@@ -35,7 +35,7 @@ class _Saved(Struct):
 def _spends(purses: NDArray[np.void], share: float, confidence: float, waited: int) -> bool:
     purse: Any = purses[0]
     purse.rows += 1
-    doubt = 1.0 - min(confidence, 1.0)
+    doubt = 1.0 - confidence if confidence < 1.0 else 0.0
     weight = max(share / DOUBT_MEMORY_LABELS, 1 / purse.rows)
     purse.usual_doubt = min(max(purse.usual_doubt + weight * (doubt - purse.usual_doubt), 0.0), 1.0)
     credit = purse.credit + share
