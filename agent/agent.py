@@ -77,8 +77,8 @@ class Agent:
             engine = await self._work(self._open, on_worker)
             runner = self._running = Runner(engine, self._work, self._readers)
             exits.push_async_callback(self._stop, runner)
-            exits.push_async_callback(asyncio.to_thread, self._metrics.close)
-            self._serve_metrics(self.config)
+            exits.push_async_callback(self._work, self._metrics.close)
+            await self._serve_metrics(self.config)
             if link := runner.new_link(self.config, engine.intake.decoder.filters):
                 await runner.attach(link)
             server = control_server(Path(self.config.state_dir), self._socket_dir, self._command)
@@ -140,9 +140,9 @@ class Agent:
         if config.monitor.prometheus != old.monitor.prometheus:
             await asyncio.to_thread(self._metrics.close)
             try:
-                self._serve_metrics(config)
+                await self._serve_metrics(config)
             except UserError:
-                self._serve_metrics(old)
+                await self._serve_metrics(old)
                 raise
         await runner.configure(config, link)
         self.config = config
@@ -179,10 +179,10 @@ class Agent:
         await runner.stop()
         runner.ended.result()  # After a failure no checkpoint is written: the state may be unsound.
 
-    def _serve_metrics(self, config: Config) -> None:
+    async def _serve_metrics(self, config: Config) -> None:
         loop = asyncio.get_running_loop()
 
         def status() -> dict[str, Any]:
             return asyncio.run_coroutine_threadsafe(self.status(), loop).result(timeout=10)
 
-        self._metrics.enter_context(prometheus.serve(config.monitor, status))
+        await self._work(self._metrics.enter_context, prometheus.serve(config.monitor, status))

@@ -32,7 +32,9 @@ async def control_server(state_dir: Path, folder: Path, handler: Handler) -> Asy
     except OSError as error:
         listener.close()
         raise UserError(f"cannot open the control socket in {folder}: {error}") from error
-    server = await asyncio.start_unix_server(partial(_answer, handler), sock=listener)
+    answer = partial(_answer, handler)
+    # asyncio's own clean-up would look at the bound address, which leads elsewhere by now.
+    server = await asyncio.start_unix_server(answer, sock=listener, cleanup_socket=False)
     try:
         yield
     finally:

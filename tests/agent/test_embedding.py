@@ -5,6 +5,7 @@ import logging
 import shutil
 import signal
 import time
+from contextlib import ExitStack
 from itertools import chain
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from support.broker import wait_until
 from support.daemon import DATA, LABEL
 
 from redpso.agent import Agent, UserError
+from redpso.agent.control.client import ask
 from redpso.agent.runtime import readers
 
 
@@ -206,3 +208,20 @@ def test_a_stop_is_no_silence_without_a_broker_either(tmp_path, monkeypatch):
             return (await agent.status())["alarms"]["on"]
 
     assert asyncio.run(host()) == 0
+
+
+def test_it_starts_though_the_host_opens_files_meanwhile(tmp_path, monkeypatch):
+    start_server = asyncio.start_unix_server
+
+    async def with_a_file_open(*arguments, **options):
+        with ExitStack() as files:  # One takes the number through which the socket was bound.
+            for _ in range(50):
+                files.enter_context(Path(__file__).open())
+            return await start_server(*arguments, **options)
+
+    async def host():
+        async with Agent(plant.config(tmp_path)) as agent:
+            return await asyncio.to_thread(ask, agent.config.state_dir, "status")
+
+    monkeypatch.setattr(asyncio, "start_unix_server", with_a_file_open)
+    assert asyncio.run(host())["readings"] == 0
