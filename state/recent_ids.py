@@ -51,5 +51,5 @@ class RecentIds:
 
     def forget_oldest(self) -> None:
         """A dict from which keys are deleted would grow to twice the size of a new one."""
-        if (excess := len(self.claims) - REMEMBERED) > REMEMBERED // 2:
+        if (excess := len(self.claims) - REMEMBERED) > REMEMBERED // 4:
             self.claims = dict(islice(self.claims.items(), excess, None))

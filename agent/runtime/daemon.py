@@ -15,7 +15,7 @@ from redpso.agent.errors import UserError
 from redpso.agent.runtime.systemd import LineFormatter, notify, watchdog_s
 from redpso.agent.text import printable
 
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
+_M_MMAP_THRESHOLD, _M_ARENA_MAX = -3, -8
 
 log = logging.getLogger("redpso")
 
@@ -49,9 +49,7 @@ def _spare_memory() -> None:
     # glibc would keep each thread's peak for good, such as the copy made for a checkpoint.
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
         mallopt(_M_ARENA_MAX, 1)
-        # Up to these sizes memory is reused, as fresh pages for each commit are slow.
-        mallopt(_M_MMAP_THRESHOLD, 4 << 20)
-        mallopt(_M_TRIM_THRESHOLD, 8 << 20)
+        mallopt(_M_MMAP_THRESHOLD, 256 << 10)
 
 
 async def _serve(agent: Agent, config_path: Path) -> None:
