@@ -4,12 +4,13 @@ import asyncio
 import logging
 import socket
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from contextlib import ExitStack, asynccontextmanager
 from dataclasses import dataclass, field
 from tempfile import TemporaryDirectory
 from typing import Any
 
 from amqtt.broker import Broker
+from paho.mqtt.client import Client
 
 from redpso.agent import Agent
 from redpso.agent.config import Config, parse_config
@@ -53,8 +54,11 @@ async def perform(show: Show, refresh: Callable[[], None]) -> None:
             rate = max(len(show.table) / show.seconds, RATE_MIN)
             batch = min(max(round(rate / ARRAYS_PER_S), 2), 1_000)
             script = Script(config, show.table, delay=show.delay, batch=batch, source=None)
-            async with Agent(config) as agent:
-                await _play(show, agent, config, script, rate, refresh)
+            # The publisher stays to the end: when a client leaves, amqtt drops the messages that it
+            # has acknowledged but not yet passed on.
+            async with Agent(config) as agent, _publisher(config) as client:
+                player = Player(client, config, script, show.tally.add)
+                await _play(show, agent, player, rate, refresh)
                 for _ in range(round(SETTLE_S / REFRESH_S)):  # The last labels are on their way.
                     show.status = await agent.status()
                     if show.status["labels_learned"] >= script.labels:
@@ -64,22 +68,13 @@ async def perform(show: Show, refresh: Callable[[], None]) -> None:
 
 
 async def _play(
-    show: Show,
-    agent: Agent,
-    config: Config,
-    script: Script,
-    rate: float,
-    refresh: Callable[[], None],
+    show: Show, agent: Agent, player: Player, rate: float, refresh: Callable[[], None]
 ) -> None:
-    players: list[Player] = []
-
     def publish() -> None:
-        with connected_client(config.mqtt) as client:
-            players.append(player := Player(client, config, script, show.tally.add))
-            player.listen(greeting_s=SETTLE_S)
-            if not player.agent_online:
-                raise UserError(f"the agent did not reach the demo's broker at {show.url}")
-            player.play(rate)
+        player.listen(greeting_s=SETTLE_S)
+        if not player.agent_online:
+            raise UserError(f"the agent did not reach the demo's broker at {show.url}")
+        player.play(rate)
 
     publishing = asyncio.create_task(asyncio.to_thread(publish))
     try:
@@ -89,10 +84,19 @@ async def _play(
             await asyncio.wait([publishing], timeout=REFRESH_S)
     finally:
         while not publishing.done():  # Interrupted. A thread cannot be cancelled, only asked.
-            for player in players:
-                player.stop()
+            player.stop()
             await asyncio.wait([publishing], timeout=REFRESH_S)
     publishing.result()
+
+
+@asynccontextmanager
+async def _publisher(config: Config) -> AsyncIterator[Client]:
+    """Connecting and leaving wait for the broker, which runs on this loop."""
+    connection = ExitStack()
+    try:
+        yield await asyncio.to_thread(connection.enter_context, connected_client(config.mqtt))
+    finally:
+        await asyncio.to_thread(connection.close)
 
 
 @asynccontextmanager
