@@ -42,13 +42,10 @@ ANSWER_AT = STEP.fields["answer"][1] - TICKET_START  # type: ignore[index]
 
 
 @lru_cache(maxsize=4_096)
-def _hash(source: str) -> int:
-    return zlib.crc32(source.encode(errors="replace"))
-
-
-@lru_cache(maxsize=4_096)
-def _question(source: str) -> bytes:
-    return pack_step(ASK, 0, _hash(source), 0, b"")
+def _source(name: str) -> tuple[int, bytes]:
+    """Return a source's hash, and the step that asks about a row of it."""
+    source = zlib.crc32(name.encode(errors="replace"))
+    return source, pack_step(ASK, 0, source, 0, b"")
 
 
 class Learner:
@@ -111,12 +108,15 @@ class Learner:
         """Make the steps in order."""
         schema, ensemble = self._schema, self._ensemble
         self._begin()
-        heads, rows, asked, pack_usual = self._heads, self._rows, self._asked, schema.pack_usual
-        for fields, label, source, ticket, rehearse in steps.entries:
-            row = pack_usual(fields)
+        heads, rows, asked = self._heads, self._rows, self._asked
+        known_source, source, question = None, 0, b""
+        for fields, label, source_name, ticket, rehearse in steps.entries:
+            if source_name is not known_source:
+                known_source, (source, question) = source_name, _source(source_name)
+            row = schema.pack_usual(fields)
             if label is None:
                 asked.append(len(heads))
-                heads.append(_question(source))
+                heads.append(question)
                 rows.append(row or schema.pack(fields))
             else:
                 number = schema.class_numbers.get(label)
@@ -128,7 +128,12 @@ class Learner:
                         self._flush()
                         self._grow(len(schema.owners), len(schema.classes))
                     row = schema.pack(fields)
-                self._put_lesson(number, _hash(source), row, ticket, rehearse)
+                self._labels += 1
+                if type(ticket) is bytes and len(ticket) == TICKET_BYTES and not rehearse:
+                    heads.append(pack_step(TEACH, number, source, len(heads), ticket))
+                    rows.append(row)
+                else:
+                    self._put_lesson(number, source, row, ticket, rehearse)
             if len(heads) >= self._room or self._labels == self._labels_max:
                 self._flush()
         self._flush()
@@ -149,7 +154,6 @@ class Learner:
             stub = self._tickets[ticket]
         elif 0 <= ticket - len(self._tickets) < len(self._asked):
             origin = self._asked[ticket - len(self._tickets)]
-        self._labels += 1
         if not rehearse:
             heads.append(pack_step(TEACH, label, source, origin, stub))
             rows.append(row)
@@ -199,12 +203,12 @@ class Learner:
         table = Table(columns, self._ensemble.workers)
         rows = np.array(step_rows, np.int64)
         plan = Plan(table, rows, step_labels, self._schema, tickets or {})
-        start, reported = plan.start, 0
+        start, reported, hashed = plan.start, 0, _source(source)[0]
         while start < plan.end:
             if start in plan.growth:
                 self._grow(*plan.growth[start])
             batch = self._batch
-            count, labels, asked = plan.fetch(start, self._labels_max, _hash(source), batch.steps)
+            count, labels, asked = plan.fetch(start, self._labels_max, hashed, batch.steps)
             table.fill(batch.raw, plan.rows[start : start + count], self._schema)
             coming = plan.rows[start + count : plan.end][:count]
             with self._ensemble.workers.meanwhile(table.fill_ahead(batch.raw, coming)):

@@ -1,14 +1,16 @@
 """Reading the clocks of devices, which may be unset, zoneless or behind."""
 
-from datetime import datetime, tzinfo
+from datetime import UTC, datetime, tzinfo
+from typing import Any
 
-from redpso.sensors.times import AHEAD_S, EARLIEST, format_time, meanings
+from redpso.sensors.times import AHEAD_S, EARLIEST, format_time, meanings, units_per_second
 
 USUAL_NAMES = (
     *("time", "timestamp", "ts", "datetime", "Time", "Timestamp", "TimeStamp", "DateTime"),
     *("TIME", "TIMESTAMP", "timeStamp", "dateTime", "date_time", "_time", "@timestamp", "epoch"),
 )
 _from_iso = datetime.fromisoformat
+_EPOCH = datetime.fromtimestamp(0, UTC)
 _LIVE_S = 600.0
 _MOST_SOURCES = 10_000
 
@@ -38,6 +40,20 @@ class DeviceClock:
         if not EARLIEST <= time <= now + AHEAD_S:
             raise ValueError(f"{raw!r:.40} is before 2000, or over a day after {format_time(now)}")
         return time
+
+    def read_alike(self, raws: list[Any], now: float) -> list[float] | None:
+        """Return what `read` would, if all are sound: epochs in one unit, or texts with a zone."""
+        if self._pattern is not None:
+            return None
+        try:
+            if type(raws[0]) is str:
+                times = [(moment - _EPOCH).total_seconds() for moment in map(_from_iso, raws)]
+            else:
+                per_second = units_per_second(max(raws))
+                times = [raw / per_second for raw in raws]
+        except TypeError, ValueError:
+            return None
+        return times if min(times) >= EARLIEST and max(times) <= now + AHEAD_S else None
 
     def _choose(self, first: float, second: float, source: str, now: float) -> float:
         """Place a local time in the hour that repeats: by arrival, or in a backlog by order."""

@@ -19,7 +19,7 @@ from redpso.sensors.notes import Notes
 from redpso.sensors.paths import Item, find
 from redpso.sensors.records import Decoded, Fields, Reading
 from redpso.sensors.settings import InputSettings, LabelSettings, LimitSettings, Profile
-from redpso.sensors.template import Match, Template, Templates
+from redpso.sensors.template import Matches, Template, Templates
 from redpso.sensors.topics import DEFAULT_SOURCE, TopicPattern, is_discovery
 from redpso.sensors.values import canonical, is_prose, to_value
 
@@ -138,7 +138,7 @@ class Input:
         if not payload:  # How a device that has left clears its topic.
             return self._cleared(origin, now)
         if origin.template and (usual := origin.template.read(payload)):
-            return self._usual(*usual, origin, now)
+            return self._usual(usual, origin, now)
         body: Any = self._unpack(origin.topic, payload, now)
         if type(body) is dict:
             if self._topic_names_value and "value" in body and body.keys() <= _BARE_KEYS:
@@ -169,14 +169,17 @@ class Input:
             origin.template = self._templates.get(keys, items[-1])
         return decoded
 
-    def _usual(self, matches: list[Match], is_array: bool, origin: Origin, now: float) -> Decoded:
-        self._check_count(len(matches))
+    def _usual(self, matches: Matches, origin: Origin, now: float) -> Decoded:
+        self._check_count(len(matches.ids))
         origin.objects_lead += 1
-        source, channel = origin.source or DEFAULT_SOURCE, origin.channel
-        decoded, time_of = Decoded(is_array=is_array), self._time
+        source, channel, names = origin.source or DEFAULT_SOURCE, origin.channel, matches.names
+        decoded = Decoded(is_array=matches.is_array)
+        times = (matches.is_array and self._clock.read_alike(matches.stamps, now)) or [
+            self._time(stamp, source, decoded, now) for stamp in matches.stamps
+        ]
         decoded.readings = [
-            Reading(source, reading_id, time_of(stamp, source, decoded, now), fields, None, channel)
-            for reading_id, stamp, fields in matches
+            Reading(source, reading_id, time, (names, doubles), None, channel)
+            for reading_id, time, doubles in zip(matches.ids, times, matches.doubles, strict=True)
         ]
         return decoded
 

@@ -1,21 +1,29 @@
 """Most devices send the same keys every time. Once those are known, msgspec does the reading."""
 
 import struct
-from collections.abc import Container
+from collections.abc import Container, Sequence
+from itertools import starmap
 from operator import attrgetter
 from typing import Annotated, Any
 
-from msgspec import Meta, defstruct, json
+from msgspec import Meta, Struct, defstruct, json
 
 from redpso.sensors.packing import filled
-from redpso.sensors.records import Packed
-from redpso.sensors.values import LARGEST, canonical
+from redpso.sensors.values import LARGEST, canonical_ids
 
 _NUMBER = Annotated[float, Meta(gt=-LARGEST, lt=LARGEST)] | bool | None
 _KEYS_MAX = 20_000  # In all of an input's templates.
 _KEYS_PER_TEMPLATE = 20  # What one costs in memory, beyond its keys.
 
-Match = tuple[str | None, object, Packed]  # A reading's id, its time as it was sent, its fields.
+
+class Matches(Struct, gc=False):
+    """The objects of one message, by column."""
+
+    ids: Sequence[str | None]
+    stamps: list[Any]  # Times as they were sent.
+    names: tuple[str, ...]
+    doubles: list[bytes]
+    is_array: bool
 
 
 class Template:
@@ -34,26 +42,26 @@ class Template:
             gc=False,
         )
         self._decode = json.Decoder(kind | Annotated[list[kind], Meta(min_length=1)]).decode
+        self._has_id = id_key is not None
         self._names = tuple(sorted(key for key in keys if key not in roles))
         numbers: Any = attrgetter(*map(attributes.__getitem__, self._names))
         self._numbers = numbers if len(self._names) > 1 else lambda item: [numbers(item)]
         self._pack = struct.Struct(f"{len(self._names)}d").pack
 
-    def read(self, payload: bytes) -> tuple[list[Match], bool] | None:
-        """Return the objects and whether they came as an array, or None unless all of them fit."""
-        matches: list[Match] = []
+    def read(self, payload: bytes) -> Matches | None:
+        """Return None unless all of the objects fit."""
         try:
             body = self._decode(payload)
-            for item in body if type(body) is list else (body,):
-                try:
-                    doubles = self._pack(*self._numbers(item))
-                except struct.error:
-                    doubles = self._pack(*filled(self._numbers(item)))
-                reading_id = None if item.id is None else canonical(item.id)
-                matches.append((reading_id, item.time, (self._names, doubles)))
+            items = body if type(body) is list else [body]
+            ids = [item.id for item in items]
+            ids = canonical_ids(ids) if self._has_id else ids
         except ValueError:
             return None
-        return matches, type(body) is list
+        try:
+            doubles = list(starmap(self._pack, map(self._numbers, items)))
+        except struct.error:
+            doubles = [self._pack(*filled(self._numbers(item))) for item in items]
+        return Matches(ids, [item.time for item in items], self._names, doubles, items is body)
 
 
 class Templates:

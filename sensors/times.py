@@ -77,10 +77,15 @@ def read_time(raw: object, pattern: str | None = None) -> datetime | float:
                 raise ValueError(f"{raw!r:.40} is not a time such as 2026-03-10T08:15") from None
         raw = float(text)
     if isinstance(raw, (int, float)) and not isinstance(raw, bool):
-        for per_second in _PER_SECOND:
-            if 0 <= raw < _LATEST * per_second:
-                return raw / per_second
+        return raw / units_per_second(raw)
     raise ValueError(f"{raw!r:.40} is not a time")
+
+
+def units_per_second(epoch: float) -> int:
+    for per_second in _PER_SECOND:
+        if 0 <= epoch < _LATEST * per_second:
+            return per_second
+    raise ValueError(f"{epoch!r:.40} is not a time")
 
 
 def is_epoch(number: float, earliest: float, latest: float) -> bool:

@@ -3,6 +3,7 @@
 import re
 from bisect import bisect_right
 from collections.abc import Sequence
+from typing import Any
 
 from redpso.sensors.records import Value
 
@@ -64,6 +65,16 @@ def canonical(raw: object, what: str = "name") -> str:
     if isinstance(raw, float) and -LARGEST < raw < LARGEST:
         return str(int(raw)) if raw.is_integer() else str(raw)
     raise ValueError(f"the {what} must be text or a number, not {raw!r:.40}")
+
+
+def canonical_ids(raws: list[Any]) -> list[str]:
+    """Return `canonical` of each, without a call for the texts that it would leave alone."""
+    return [
+        raw
+        if type(raw) is str and "." not in raw and 0 < len(raw) <= LONGEST_TEXT
+        else canonical(raw, "id")
+        for raw in raws
+    ]
 
 
 def class_key(label: str) -> str:

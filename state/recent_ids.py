@@ -1,6 +1,7 @@
 """The ids of the newest readings: to tell duplicates, repeated labels, and who owns an id."""
 
 from itertools import islice
+from typing import Protocol
 
 from msgspec import Struct
 
@@ -8,6 +9,12 @@ from redpso.state.records import WaitingRow
 
 REMEMBERED = 50_000
 _PARTS_MAX = 16
+
+
+class Identified(Protocol):
+    source: str
+    id: str | None
+    channel: str
 
 
 class Claim(Struct, gc=False):
@@ -26,23 +33,34 @@ class RecentIds:
     def __init__(self) -> None:
         self.claims: dict[int, Claim] = {}  # By the hash of a source and an id.
 
-    def is_duplicate(
-        self, source: str, row_id: str, channel: str, content: int, next_seq: int
-    ) -> bool:
-        """Record a reading. With other content than before, it takes the id.
+    def admit[Reading: Identified](
+        self, readings: list[Reading], contents: list[int], next_seq: int
+    ) -> list[Reading]:
+        """Record `readings`, and return those that are no duplicates."""
+        fresh, claims = [], self.claims
+        for reading, content in zip(readings, contents, strict=True):
+            if reading.id is not None:
+                key = hash((reading.source, reading.id))
+                claim = Claim(next_seq, content, reading.channel)
+                if claims.setdefault(key, claim) is not claim and not self._takes_over(key, claim):
+                    continue
+            fresh.append(reading)
+        return fresh
+
+    def _takes_over(self, key: int, claim: Claim) -> bool:
+        """With other content than before, a reading takes the id.
 
         On another of the source's topics it only shares it: both may be parts of one row.
         """
-        key, claim = hash((source, row_id)), Claim(next_seq, content, channel)
-        if before := self.claims.pop(key, None):
-            if before.content == content or content in before.parts:
-                self.claims[key] = before
-                return True
-            if before.channel != channel:
-                claim.from_seq = before.from_seq
-                claim.parts = (before.content, *before.parts)[:_PARTS_MAX]
+        before = self.claims.pop(key)  # Put back, it is the newest.
+        if before.content == claim.content or claim.content in before.parts:
+            self.claims[key] = before
+            return False
+        if before.channel != claim.channel:
+            claim.from_seq = before.from_seq
+            claim.parts = (before.content, *before.parts)[:_PARTS_MAX]
         self.claims[key] = claim
-        return False
+        return True
 
     def set_label(self, row: WaitingRow, label: str) -> None:
         claim = self.claims.setdefault(hash((row.source, row.id)), Claim())
@@ -50,6 +68,5 @@ class RecentIds:
             claim.label = label
 
     def forget_oldest(self) -> None:
-        """A dict from which keys are deleted would grow to twice the size of a new one."""
-        if (excess := len(self.claims) - REMEMBERED) > REMEMBERED // 4:
-            self.claims = dict(islice(self.claims.items(), excess, None))
+        for key in list(islice(self.claims, max(0, len(self.claims) - REMEMBERED))):
+            del self.claims[key]

@@ -32,7 +32,9 @@ record_decoder = msgpack.Decoder(Record[Event])
 _in_order = msgpack.Encoder(order="sorted").encode
 
 
-def content_of(reading: Reading) -> int:
+def contents_of(readings: list[Reading]) -> list[int]:
     """Return what tells a duplicate from a new reading with the same id, within this process."""
-    fields = reading.fields if type(reading.fields) is tuple else _in_order(reading.fields)
-    return hash((reading.time, fields, reading.label))
+    return [
+        hash((each.time, each.label, _in_order(f) if type(f := each.fields) is dict else f))
+        for each in readings
+    ]

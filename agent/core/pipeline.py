@@ -4,9 +4,9 @@
 go. Where the flushes fall changes nothing.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
-from itertools import islice, repeat
+from datetime import datetime
 from typing import Any
 from zlib import crc32
 
@@ -28,7 +28,7 @@ from redpso.state.records import Lesson, WaitingRow
 LabelledRow = tuple[WaitingRow, str | None]  # With the label that its reading carried.
 
 NO_KNOWN_FIELD = "the row has no value in a field that the model has learned"
-_from_epoch = datetime.fromtimestamp
+_MOMENTS = list[datetime]
 _COUNTERS = 4096  # Sources share these by a hash of their names.
 
 
@@ -64,16 +64,22 @@ class Pipeline:
             if event.history != self._in_history:
                 self.run()
                 self._in_history = event.history
-            for reading in event.readings:
+            readings, now = event.readings, event.now
+            if (
+                len(readings) > 1
+                and not event.history
+                and self.window.push_unchanged(readings, now)
+            ):
+                return self._predict(readings, now)
+            for reading in readings:
                 if event.history:
-                    made = self._push_history(reading, event.now)
+                    made = self._push_history(reading, now)
                 else:
-                    made = self.window.push(reading, event.now)
+                    made = self.window.push(reading, now)
                     if not made or self.window.needs_ticks or self.window.swept:
-                        self._note_sources(reading, bool(made), event.now)
+                        self._note_sources(reading, bool(made), now)
                 name = self._name(reading) if reading.id is None else reading.id
-                for row in made:
-                    rows.append(self._predict(row, row.id or name, event.now))
+                rows += self._predict(made, now, name)
         elif type(event) is events.Taught:
             self._learn(event.lessons, event.now)
         elif type(event) is events.Repeated:
@@ -84,8 +90,7 @@ class Pipeline:
             self._in_history = False
             self._outcome.notices += self._control(event)
             if type(event) is events.Ticked and self.window.needs_ticks:
-                timed = self.window.tick(event.now)
-                rows = [self._predict(row, f"t{row.time:.0f}", event.now) for row in timed]
+                rows = self._predict(self.window.tick(event.now), event.now)
         return rows
 
     def flush(self) -> Outcome:
@@ -148,30 +153,41 @@ class Pipeline:
         self.window.adopt_verdicts(self._history_window)
         return rows
 
-    def _name(self, reading: Reading) -> str:
+    def _name(self, reading: Reading | Row) -> str:
         """Make an id that comes out the same when the broker delivers the reading again."""
         counter = crc32(reading.source.encode()) % _COUNTERS
         count = self._unnamed_readings[counter] = self._unnamed_readings.get(counter, 0) + 1
         return f"{count}-{crc32(msgspec.msgpack.encode((reading.time, reading.fields))):08x}"
 
-    def _predict(self, row: Row, row_id: str, now: float) -> LabelledRow:
-        fields = row.fields if type(row.fields) is tuple else packed(row.fields)
-        waiting = WaitingRow(self.next_seq, row.source, row_id, row.time, now, fields)
-        self.next_seq += 1
-        self._rows.append(waiting)
-        self._outcome.cells += len(fields[0] if type(fields) is tuple else fields)
-        self._steps.predict(fields, row.source)
-        return waiting, row.label
+    def _predict(
+        self, rows: Sequence[Row | Reading], now: float, name: str | None = None
+    ) -> list[LabelledRow]:
+        made, seq, cells, predict = [], self.next_seq, 0, self._steps.predict
+        for row in rows:
+            fields = row.fields if type(row.fields) is tuple else packed(row.fields)
+            row_id, time = row.id or name or self._name(row), now if row.time is None else row.time
+            waiting = WaitingRow(seq, row.source, row_id, time, now, fields)
+            seq += 1
+            cells += len(fields[0] if type(fields) is tuple else fields)
+            predict(fields, row.source)
+            self._rows.append(waiting)
+            made.append((waiting, row.label))
+        self.next_seq = seq
+        self._outcome.cells += cells
+        return made
 
     def _learn(self, lessons: list[Lesson], now: float) -> None:
+        known, learn = self._classes.known, self._steps.learn
         for lesson in lessons:
-            if (label := self._classes.of(lesson.label)) is None:
-                self._outcome.unlearned += 1
-                continue
-            row, lesson.label = lesson.row, label
+            if lesson.label not in known:
+                if (label := self._classes.of(lesson.label)) is None:
+                    self._outcome.unlearned += 1
+                    continue
+                lesson.label = label
+            row = lesson.row
             # A row without a ticket is predicted earlier in this very run.
             ticket = row.seq - self._rows[0].seq if row.ticket is None else row.ticket
-            self._steps.learn(row.fields, label, row.source, ticket, lesson.from_range)
+            learn(row.fields, lesson.label, row.source, ticket, lesson.from_range)
             self._lessons.append(lesson)
             self._lesson_arrivals.append(now)
 
@@ -256,18 +272,20 @@ def _monitor(settings: PipelineSettings) -> Monitor:
 def _answer(rows: list[WaitingRow], answers: Answers, mode: str) -> list[Prediction]:
     """Give each row its ticket, and word its prediction."""
     predictions, classes = [], answers.classes
-    chances = np.rint(answers.probabilities * 1e6) / 1e6
+    chances = (np.rint(answers.probabilities * 1e6) / 1e6).tolist()
+    times = msgspec.convert([row.time for row in rows], _MOMENTS, strict=False)  # In UTC.
     columns = answers.labels, answers.tickets, answers.classes_known, answers.blind
-    by_class = map(dict, map(zip, repeat(classes), chances.tolist()))
-    for row, odds, label, ticket, known, blind in zip(rows, by_class, *columns, strict=True):
-        row.ticket, row.predicted = ticket, label
-        time = _from_epoch(row.time, UTC)
+    places = list(enumerate(classes))
+    for row, time, line, label, ticket, known, blind in zip(
+        rows, times, chances, *columns, strict=True
+    ):
+        row.ticket = ticket
+        row.predicted = label
         if known < 2 or blind or label is None:
             why = not_ready(classes[:known]) if known < 2 else NO_KNOWN_FIELD
             predictions.append(Prediction(row.id, row.source, time, None, None, {}, 0, mode, why))
             continue
-        if known < len(classes):
-            odds = dict(islice(odds.items(), known))
+        odds = {name: line[at] for at, name in places if at < known}
         predictions.append(Prediction(row.id, row.source, time, label, odds[label], odds, 0, mode))
     return predictions
 

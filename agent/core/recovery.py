@@ -8,7 +8,7 @@ import msgspec
 from redpso.agent.core import events
 from redpso.agent.core.abridging import complete
 from redpso.agent.core.events import PipelineSettings
-from redpso.agent.core.ledger import Ledger, Record, content_of, record_decoder
+from redpso.agent.core.ledger import Ledger, Record, contents_of, record_decoder
 from redpso.agent.core.pipeline import Pipeline
 from redpso.state.checkpoint_file import Summary
 from redpso.state.checkpoints import Checkpoints
@@ -108,10 +108,7 @@ def _recall(record: Record[events.Event], store: Store, pipeline: Pipeline | Non
     for event in record.events:
         if type(event) is events.Arrived:
             next_seq = pipeline.next_seq if pipeline else record.first_seq
-            for reading in event.readings:
-                if reading.id is not None:
-                    name = reading.source, reading.id, reading.channel
-                    matcher.ids.is_duplicate(*name, content_of(reading), next_seq)
+            matcher.ids.admit(event.readings, contents_of(event.readings), next_seq)
         elif type(event) is events.Taught:
             for lesson in event.lessons:
                 waiting.release(matcher.record(lesson).row.seq)

@@ -7,7 +7,7 @@ from msgspec.structs import astuple
 
 from redpso.agent.core import events
 from redpso.agent.core.events import Event
-from redpso.agent.core.ledger import content_of
+from redpso.agent.core.ledger import contents_of
 from redpso.agent.core.pipeline import Pipeline
 from redpso.agent.core.recorder import Recorder
 from redpso.sensors.packing import packed
@@ -34,16 +34,13 @@ class Router:
 
     def read(self, readings: list[Reading], now: float, *, history: bool = False) -> None:
         """Predict the readings that are not duplicates."""
-        is_duplicate, seq = self._matcher.ids.is_duplicate, self._pipeline.next_seq
-        fresh, are_labelled = [], False
+        are_labelled = False
         for reading in readings:
             if type(reading.fields) is dict:
                 reading.fields = packed(reading.fields)
-            if reading.id is None or not is_duplicate(
-                reading.source, reading.id, reading.channel, content_of(reading), seq
-            ):
-                fresh.append(reading)
-                are_labelled = are_labelled or reading.label is not None
+            if reading.label is not None:
+                are_labelled = True
+        fresh = self._matcher.ids.admit(readings, contents_of(readings), self._pipeline.next_seq)
         self._totals["readings"] += len(fresh)
         if len(fresh) < len(readings):
             self._totals["duplicates"] += len(readings) - len(fresh)
@@ -59,11 +56,11 @@ class Router:
         self, labels: Sequence[IdLabel | RangeLabel], now: float, stale: bool = False
     ) -> None:
         """Teach the rows that `labels` name."""
-        lessons, queue = [], self._store.range_queue
+        lessons, queue, label_id = [], self._store.range_queue, self._matcher.label_id
         for label in labels:
             try:
                 if isinstance(label, IdLabel):
-                    if lesson := self._matcher.label_id(label.source, label.id, label.label, stale):
+                    if lesson := label_id(label.source, label.id, label.label, stale):
                         lessons.append(lesson)
                 elif queue.count or self.range_work >= RANGE_WORK_PER_BATCH:
                     queue.add(astuple(label))

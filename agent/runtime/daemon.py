@@ -63,7 +63,7 @@ async def _serve(agent: Agent, config_path: Path) -> None:
             loop.add_signal_handler(number, signals.put_nowait, number)
         gc.collect()
         gc.freeze()  # Otherwise each full collection walks all of numba, and delays answers.
-        gc.set_threshold(1_000)  # The command line raised it, to start sooner.
+        gc.set_threshold(20_000)  # More than a batch makes, so that its rows are not walked.
         notify("READY=1")
         log.info("%s is running, with its state in %s", agent.config.name, agent.config.state_dir)
         loops = agent.watch(), _report(agent), _obey(signals, agent, config_path)
