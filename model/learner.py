@@ -113,7 +113,9 @@ class Learner:
         for fields, label, source_name, ticket, rehearse in steps.entries:
             if source_name is not known_source:
                 known_source, (source, question) = source_name, _source(source_name)
-            row = schema.pack_usual(fields)
+            row = fields[1] if type(fields) is tuple and fields[0] is schema.usual_names else None
+            if row is None or len(row) != schema.row_bytes:
+                row = schema.pack_usual(fields)
             if label is None:
                 asked.append(len(heads))
                 heads.append(question)

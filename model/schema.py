@@ -66,16 +66,17 @@ class Schema:
         self._seen_once: dict[str, set[str]] = {}
         self._blank: list[float] = []
         self._row = struct.Struct("")
-        self._numbers_in_order: tuple[str, ...] | None = None  # Unless there are categories.
+        self.row_bytes = 0
+        self.usual_names: tuple[str, ...] | None = None  # Packed with these, a row is ready.
         self._plans: dict[tuple[str, ...], tuple[Ints, list[int]]] = {}
         self._usual: Callable[[Named], Sequence[Any]] | None = None  # Made when next needed.
 
     def pack_usual(self, fields: Fields) -> bytes | None:
         """Return the row as doubles if it has just the known fields, each with a usual value."""
         if type(fields) is tuple:
-            (names, doubles), usual = fields, self._numbers_in_order
-            if (names is usual or names == usual) and len(doubles) == self._row.size:
-                self._numbers_in_order = names  # The next row will have this very tuple.
+            names, doubles = fields
+            if names == self.usual_names and len(doubles) == self.row_bytes:
+                self.usual_names = names  # The next row will have this very tuple.
                 return doubles
             row, has_news = self._arranged(names, doubles)
             return None if has_news else row
@@ -192,7 +193,8 @@ class Schema:
         else:
             self.categories.setdefault(name, {})[category] = column
         self._row = struct.Struct(f"{column + 1}d")
-        self._numbers_in_order = None if self.categories else tuple(self.numbers)
+        self.row_bytes = self._row.size
+        self.usual_names = None if self.categories else tuple(self.numbers)
         self._usual, self._plans = None, {}
 
     def snapshot(self) -> Plain:

@@ -12,7 +12,7 @@ from typing import Any
 
 from redpso.state.errors import StateError, TooNewError
 
-VERSION = 1
+VERSION = 2
 SCHEMA = f"""
 BEGIN;
 CREATE TABLE journal (position INTEGER PRIMARY KEY, checksum INTEGER, record BLOB);
@@ -58,6 +58,8 @@ class Database:
         self._syncing: Future[bool] | None = None
         self._connection = _connect(path)
         self._syncer = ThreadPoolExecutor(1, "redpso-disk")
+        if self._connection.execute("PRAGMA user_version").fetchone() != (VERSION,):
+            self.write(f"PRAGMA user_version = {VERSION}")  # Only the journal's entries differ.
 
     @property
     def dirty(self) -> bool:

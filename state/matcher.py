@@ -76,5 +76,6 @@ class Matcher:
 
     def record(self, lesson: Lesson) -> Lesson:
         """Remember that this row has had its label."""
-        self.ids.set_label(lesson.row, lesson.label)
+        row = lesson.row
+        self.ids.set_label(row.seq, row.source, row.id, lesson.label)
         return lesson

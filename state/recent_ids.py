@@ -5,8 +5,6 @@ from typing import Protocol
 
 from msgspec import Struct
 
-from redpso.state.records import WaitingRow
-
 REMEMBERED = 50_000
 _PARTS_MAX = 16
 
@@ -32,6 +30,7 @@ class RecentIds:
 
     def __init__(self) -> None:
         self.claims: dict[int, Claim] = {}  # By the hash of a source and an id.
+        self._gaps = 0  # That forgotten ids have left in it.
 
     def admit[Reading: Identified](
         self, readings: list[Reading], contents: list[int], next_seq: int
@@ -62,11 +61,15 @@ class RecentIds:
         self.claims[key] = claim
         return True
 
-    def set_label(self, row: WaitingRow, label: str) -> None:
-        claim = self.claims.setdefault(hash((row.source, row.id)), Claim())
-        if row.seq >= claim.from_seq:
+    def set_label(self, seq: int, source: str, row_id: str, label: str) -> None:
+        claim = self.claims.setdefault(hash((source, row_id)), Claim())
+        if seq >= claim.from_seq:
             claim.label = label
 
     def forget_oldest(self) -> None:
-        for key in list(islice(self.claims, max(0, len(self.claims) - REMEMBERED))):
+        oldest = list(islice(self.claims, max(0, len(self.claims) - REMEMBERED)))
+        for key in oldest:
             del self.claims[key]
+        self._gaps += len(oldest)
+        if self._gaps > REMEMBERED // 2:  # With more, the dict would double its size.
+            self.claims, self._gaps = dict(self.claims), 0

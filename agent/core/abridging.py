@@ -2,25 +2,25 @@
 
 from collections.abc import Sequence
 
-from redpso.agent.core.events import Arrived, Event, Taught
+from redpso.agent.core.events import Arrived, Cited, Event, Taught
 from redpso.sensors.records import Reading
 from redpso.state.records import WaitingRow
 
 Names = tuple[str, ...]
 
 
-def abridge(events: list[Event], names: Names) -> Names:
+def abridge(events: list[Event | Cited], names: Names) -> Names:
     """Change `events`, which are spent, in place. Take and return the last names written."""
     for event in events:
         for holder in _holders(event):
-            if isinstance(fields := holder.fields, tuple):
+            if type(fields := holder.fields) is tuple:
                 if fields[0] is names or fields[0] == names:
                     holder.fields = (), fields[1]
                 names = fields[0]
     return names
 
 
-def complete(events: list[Event]) -> None:
+def complete(events: list[Event | Cited]) -> None:
     """Undo that, for all the events of one record."""
     names: Names = ()
     for event in events:
@@ -30,7 +30,7 @@ def complete(events: list[Event]) -> None:
                 holder.fields = names, fields[1]
 
 
-def _holders(event: Event) -> Sequence[Reading | WaitingRow]:
+def _holders(event: Event | Cited) -> Sequence[Reading | WaitingRow]:
     if type(event) is Taught:
         return [lesson.row for lesson in event.lessons]
     return event.readings if type(event) is Arrived else ()

@@ -81,6 +81,12 @@ class HistoryBegan(Timed, tag=12):
     """The rows of another file follow."""
 
 
+class Cited(Timed, tag=13):
+    """Stands for a `Taught` in the journal."""
+
+    lessons: list[tuple[int, str, str, str]]  # A row's number, source and id, and its label.
+
+
 Event = (
     Arrived
     | Taught

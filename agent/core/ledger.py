@@ -3,7 +3,7 @@
 from msgspec import Struct, msgpack
 
 from redpso.agent.config import ModeChoice
-from redpso.agent.core.events import Event
+from redpso.agent.core.events import Cited, Event
 from redpso.sensors.records import Reading
 
 
@@ -28,7 +28,7 @@ class Record[Entry](Struct, array_like=True):
     ledger: Ledger
 
 
-record_decoder = msgpack.Decoder(Record[Event])
+record_decoder = msgpack.Decoder(Record[Event | Cited])
 _in_order = msgpack.Encoder(order="sorted").encode
 
 

@@ -7,6 +7,7 @@ import msgspec
 
 from redpso.agent.core import events
 from redpso.agent.core.abridging import complete
+from redpso.agent.core.citing import CitableRows
 from redpso.agent.core.events import PipelineSettings
 from redpso.agent.core.ledger import Ledger, Record, contents_of, record_decoder
 from redpso.agent.core.pipeline import Pipeline
@@ -65,6 +66,7 @@ def _recover(
         troubles[-1] += " and the journal"
     if store.journal.start > position:
         troubles.append("the journal does not reach back to a sound checkpoint; some is unlearned")
+    citable = CitableRows()
     try:
         for at, data in store.journal.since(min(position, store.journal.end - RECALL_BYTES)):
             if data is None:
@@ -72,7 +74,7 @@ def _recover(
                 continue
             record = record_decoder.decode(data)
             complete(record.events)
-            _recall(record, store, pipeline if at >= position else None)
+            _recall(record, store, pipeline if at >= position else None, citable)
             ledger = record.ledger if at >= position else ledger
     except BaseException:
         store.database.close()
@@ -99,20 +101,33 @@ def _newest_sound(
     return None
 
 
-def _recall(record: Record[events.Event], store: Store, pipeline: Pipeline | None) -> None:
+def _recall(
+    record: Record[events.Event | events.Cited],
+    store: Store,
+    pipeline: Pipeline | None,
+    citable: CitableRows,
+) -> None:
     """Refill what the store holds in memory and, given a pipeline, replay the events too."""
     matcher, waiting = store.matcher, store.matcher.waiting
     store.receipts.recall(record.receipts)
     if pipeline:
         pipeline.next_seq = record.first_seq
     for event in record.events:
-        if type(event) is events.Arrived:
+        if isinstance(event, events.Cited):
+            for seq, source, row_id, label in event.lessons:
+                matcher.ids.set_label(seq, source, row_id, label)
+                waiting.release(seq)
+            if not pipeline:
+                continue
+            event = citable.taught(event)
+        elif type(event) is events.Arrived:
             next_seq = pipeline.next_seq if pipeline else record.first_seq
             matcher.ids.admit(event.readings, contents_of(event.readings), next_seq)
         elif type(event) is events.Taught:
             for lesson in event.lessons:
                 waiting.release(matcher.record(lesson).row.seq)
         for row, _ in pipeline.feed(event) if pipeline else ():
+            citable.add(row)
             if row.seq > waiting.stored.last_seq:
                 row.held_at = record.ledger.clock
                 waiting.add(row)

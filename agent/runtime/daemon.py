@@ -15,7 +15,7 @@ from redpso.agent.errors import UserError
 from redpso.agent.runtime.systemd import LineFormatter, notify, watchdog_s
 from redpso.agent.text import printable
 
-_M_MMAP_THRESHOLD, _M_ARENA_MAX = -3, -8
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 
 log = logging.getLogger("redpso")
 
@@ -49,7 +49,8 @@ def _spare_memory() -> None:
     # glibc would keep each thread's peak for good, such as the copy made for a checkpoint.
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
         mallopt(_M_ARENA_MAX, 1)
-        mallopt(_M_MMAP_THRESHOLD, 256 << 10)
+        mallopt(_M_MMAP_THRESHOLD, 1 << 20)  # A commit needs less, and so reuses its pages.
+        mallopt(_M_TRIM_THRESHOLD, 4 << 20)
 
 
 async def _serve(agent: Agent, config_path: Path) -> None:

@@ -57,7 +57,7 @@ RESULT = np.dtype(
         ("distances", "<f8", NAMED_FIELDS),
     ]
 )
-unpack_result = struct.Struct(f"<d2h{NAMED_FIELDS}i").unpack_from
+unpack_result = struct.Struct(f"<8x2h{NAMED_FIELDS}i").unpack_from
 
 SMOOTHING = 0.1
 SETTLING_ROWS = 10
@@ -230,13 +230,13 @@ def score_rows(
     packed: NDArray[np.float64],
     results: NDArray[np.void],
     rows: int,
-) -> None:
-    """Score and learn each row of `packed`, into `results` (RESULT[rows]).
+) -> int:
+    """Score and learn the rows of `packed`, into `results`. Return how many fields those name.
 
     A packed row is: n, n indices into `series` (SERIES[fields, 2]) and `trends` (TREND[fields]),
     its time, n values. NaN and NO_FIELD are passed over.
     """
-    start = 0
+    start = named = 0
     for row in range(rows):
         width = int(packed[start])
         time = packed[start + width + 1]
@@ -274,4 +274,6 @@ def score_rows(
         result.score = _rounded(1 - 1 / (1 + odds))
         if result.score < NAMING_SCORE:
             result.novel_count = 0
+        named += result.novel_count + result.moved_count
         start += 2 * width + 2
+    return named

@@ -87,11 +87,12 @@ class _Room:
             self._doubles.view(np.uint8).data,
             self.results.view(np.uint8).data,
         )
-        self.score: partial[None] | None = None
+        self.scores: Any = self.results["score"].data
+        self.score: partial[int] | None = None
         if old:
             self.packed[: old.size] = old.packed
 
-    def bind(self, series: Any, trends: Any, rules: tuple[int, float, int]) -> partial[None]:
+    def bind(self, series: Any, trends: Any, rules: tuple[int, float, int]) -> partial[int]:
         call = partial(score_rows, series, trends, rules, self._doubles, self.results)
         call(0)
         self.score = undispatched(call)
@@ -147,15 +148,21 @@ class Novelty:
             if end > room.size or count > room.rows:
                 room = self._room = _Room(max(2 * end, room.size), max(count, room.rows), room)
             source.pack_into(room.packed, start, source.header, row.time, doubles)
-        (room.score or room.bind(self._series, self._trends, self._rules))(count)
-        moved, names, at = [], self._names, 0
+        noteworthy = (room.score or room.bind(self._series, self._trends, self._rules))(count)
+        at = 0
         for answer in answers:
-            answer.novelty, novel, shifted, a, b, c = unpack_result(room.bytes, at * _RESULT_BYTES)
+            answer.novelty = room.scores[at]
+            at += 1  # noqa: SIM113 - for a lone row, `enumerate` costs more than the rest
+        return self._name_fields(answers) if noteworthy else []
+
+    def _name_fields(self, answers: Sequence[Answer]) -> list[tuple[int, list[str]]]:
+        moved, names, room = [], self._names, self._room
+        for at, answer in enumerate(answers):
+            novel, shifted, a, b, c = unpack_result(room.bytes, at * _RESULT_BYTES)
             if novel:
                 answer.novel_fields = [names[a], names[b], names[c]][:novel]
             if shifted:
                 moved.append((at, [names[field] for field in room.results["moved"][at, :shifted]]))
-            at += 1  # noqa: SIM113 - for a lone row, `enumerate` costs more than the rest
         return moved
 
     def _pack(self, source: _Source, fields: Named) -> tuple[tuple[str, ...], bytes]:
