@@ -1,6 +1,6 @@
 """What goes into a run of the learner, and what comes out."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -28,6 +28,10 @@ class Steps:
         self.entries.append((fields, None, source, None, False))
         self.predictions += 1
         return self.predictions - 1
+
+    def predict_all(self, rows: Sequence[Fields], source: str = "default") -> None:
+        self.entries += [(fields, None, source, None, False) for fields in rows]
+        self.predictions += len(rows)
 
     def learn(
         self,

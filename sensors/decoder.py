@@ -86,7 +86,9 @@ class Decoder:
         self._changed = False
         self._discoveries = 0
 
-    def decode(self, topic: str, payload: bytes, retain: bool, now: float) -> Decoded:
+    def decode(
+        self, topic: str, payload: bytes, retain: bool, now: float, *, by_column: bool = False
+    ) -> Decoded:
         """Return what a message holds. This never raises."""
         try:
             if len(payload) > self._limits.payload_bytes:
@@ -95,6 +97,8 @@ class Decoder:
                     f"it has {len(payload)} bytes, over {limit} (limits.payload_bytes)"
                 )
             decoded = (self._routes.get(topic) or self._route(topic))(payload, retain, now)
+            if decoded.alike and (retain or not (by_column and decoded.is_array)):
+                decoded.readings, decoded.alike = decoded.alike.readings(), None
             return self._once(topic, payload, decoded) if retain else decoded
         except ValueError as error:
             return Decoded(rejected=[str(error)])

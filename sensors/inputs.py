@@ -1,5 +1,6 @@
 """The messages of one input become readings."""
 
+from collections.abc import Sequence
 from datetime import tzinfo
 from typing import Any
 
@@ -17,7 +18,7 @@ from redpso.sensors.labels import Classes
 from redpso.sensors.names import ending_matcher, entity_of, matcher
 from redpso.sensors.notes import Notes
 from redpso.sensors.paths import Item, find
-from redpso.sensors.records import Decoded, Fields, Reading
+from redpso.sensors.records import Alike, Decoded, Fields, Reading
 from redpso.sensors.settings import InputSettings, LabelSettings, LimitSettings, Profile
 from redpso.sensors.template import Matches, Template, Templates
 from redpso.sensors.topics import DEFAULT_SOURCE, TopicPattern, is_discovery
@@ -170,17 +171,16 @@ class Input:
         return decoded
 
     def _usual(self, matches: Matches, origin: Origin, now: float) -> Decoded:
-        self._check_count(len(matches.ids))
+        self._check_count(len(matches.stamps))
         origin.objects_lead += 1
-        source, channel, names = origin.source or DEFAULT_SOURCE, origin.channel, matches.names
-        decoded = Decoded(is_array=matches.is_array)
-        times = (matches.is_array and self._clock.read_alike(matches.stamps, now)) or [
-            self._time(stamp, source, decoded, now) for stamp in matches.stamps
-        ]
-        decoded.readings = [
-            Reading(source, reading_id, time, (names, doubles), None, channel)
-            for reading_id, time, doubles in zip(matches.ids, times, matches.doubles, strict=True)
-        ]
+        source, decoded = origin.source or DEFAULT_SOURCE, Decoded(is_array=matches.is_array)
+        times: Sequence[float | None] | None = None
+        if matches.is_array:
+            times = self._clock.read_alike(matches.stamps, now)
+        times = times or [self._time(stamp, source, decoded, now) for stamp in matches.stamps]
+        decoded.alike = Alike(
+            source, origin.channel, matches.names, matches.ids, times, matches.doubles
+        )
         return decoded
 
     def _check_count(self, readings: int) -> None:

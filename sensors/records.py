@@ -1,6 +1,7 @@
 """What the sensors hand on. Times are seconds since the epoch."""
 
 from collections.abc import Sequence
+from itertools import repeat
 
 from msgspec import Struct
 
@@ -20,6 +21,25 @@ class Reading(Struct, array_like=True, omit_defaults=True, gc=False):
     channel: str = ""  # Its topic without the source, where fields of topics could be confused.
     retained: bool = False  # The broker kept it, so it may have been seen before.
     gone: bool = False  # No row: the values held from `channel` and below it are void.
+
+
+class Alike(Struct, array_like=True, gc=False):
+    """The readings of an array, by column, if all have the same numbers. It is journalled."""
+
+    source: str
+    channel: str
+    names: tuple[str, ...]
+    ids: list[str] | None
+    times: Sequence[float | None]
+    doubles: list[bytes]
+
+    def readings(self, first: int = 0) -> list[Reading]:
+        ids = repeat(None) if self.ids is None else self.ids[first:]
+        columns = zip(ids, self.times[first:], self.doubles[first:], strict=False)
+        return [
+            Reading(self.source, reading_id, time, (self.names, doubles), None, self.channel)
+            for reading_id, time, doubles in columns
+        ]
 
 
 class Row(Struct, gc=False):
@@ -58,6 +78,7 @@ class Decoded(Struct, gc=False):
     """What one message became."""
 
     readings: list[Reading] = []
+    alike: Alike | None = None  # In place of those, if that was asked for.
     labels: list[IdLabel | RangeLabel] = []
     is_array: bool = False  # Its rows are answered with one array.
     ignored: str | None = None  # Why it makes no row. It may still hold readings that are `gone`.

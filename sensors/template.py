@@ -1,7 +1,7 @@
 """Most devices send the same keys every time. Once those are known, msgspec does the reading."""
 
 import struct
-from collections.abc import Container, Sequence
+from collections.abc import Container
 from itertools import starmap
 from operator import attrgetter
 from typing import Annotated, Any
@@ -19,7 +19,7 @@ _KEYS_PER_TEMPLATE = 20  # What one costs in memory, beyond its keys.
 class Matches(Struct, gc=False):
     """The objects of one message, by column."""
 
-    ids: Sequence[str | None]
+    ids: list[str] | None
     stamps: list[Any]  # Times as they were sent.
     names: tuple[str, ...]
     doubles: list[bytes]
@@ -36,7 +36,7 @@ class Template:
             "Usual",
             # msgspec is quickest if the fields are in the order in which they come.
             [(attributes[key], str | int | float if key in roles else _NUMBER) for key in keys],
-            namespace=dict.fromkeys({"id", "time"}.difference(attributes.values())),
+            namespace={"time": None} if time_key is None else {},
             rename={attribute: key for key, attribute in attributes.items()},
             forbid_unknown_fields=True,
             gc=False,
@@ -53,8 +53,7 @@ class Template:
         try:
             body = self._decode(payload)
             items = body if type(body) is list else [body]
-            ids = [item.id for item in items]
-            ids = canonical_ids(ids) if self._has_id else ids
+            ids = canonical_ids([item.id for item in items]) if self._has_id else None
         except ValueError:
             return None
         try:

@@ -1,6 +1,7 @@
 """The ids of the newest readings: to tell duplicates, repeated labels, and who owns an id."""
 
-from itertools import islice
+from collections.abc import Iterable
+from itertools import islice, repeat
 from typing import Protocol
 
 from msgspec import Struct
@@ -45,6 +46,18 @@ class RecentIds:
                     continue
             fresh.append(reading)
         return fresh
+
+    def admit_new(
+        self, source: str, channel: str, ids: list[str], contents: Iterable[int], next_seq: int
+    ) -> bool:
+        """Record readings of one topic if no id of theirs has been seen. Otherwise record none."""
+        keys = map(hash, zip(repeat(source), ids))
+        claims = dict(
+            zip(keys, map(Claim, repeat(next_seq), contents, repeat(channel)), strict=True)
+        )
+        if are_new := len(claims) == len(ids) and self.claims.keys().isdisjoint(claims):
+            self.claims |= claims
+        return are_new
 
     def _takes_over(self, key: int, claim: Claim) -> bool:
         """With other content than before, a reading takes the id.

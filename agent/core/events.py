@@ -5,7 +5,7 @@ from typing import Any
 from msgspec import Struct
 
 from redpso.agent.monitoring.settings import MonitorSettings
-from redpso.sensors.records import Reading
+from redpso.sensors.records import Alike, Reading
 from redpso.sensors.settings import LimitSettings, WindowSettings
 from redpso.state.records import Lesson
 
@@ -87,8 +87,15 @@ class Cited(Timed, tag=13):
     lessons: list[tuple[int, str, str, str]]  # A row's number, source and id, and its label.
 
 
+class ArrivedAlike(Timed, tag=14):
+    """Only for readings that pass the window as they are. A replay takes them one by one."""
+
+    alike: Alike
+
+
 Event = (
     Arrived
+    | ArrivedAlike
     | Taught
     | Ticked
     | Connected

@@ -13,7 +13,7 @@ from redpso.agent.core.router import Router
 from redpso.agent.inputs import Message, SessionOpened
 from redpso.agent.topics import agent_topic
 from redpso.sensors.decoder import Decoder
-from redpso.sensors.records import Reading
+from redpso.sensors.records import Decoded
 from redpso.sensors.states import Moment
 from redpso.sensors.topics import DEFAULT_SOURCE, overlap
 from redpso.state.database import UnavailableError
@@ -98,9 +98,11 @@ class Intake:
         elif packet_id and receipts.is_repeat(packet_id, message.dup, topic, message.payload):
             totals["redelivered"] += 1
             return
-        decoded = self.decoder.decode(topic, message.payload, message.retain, message.arrived)
-        if decoded.readings and decoded.is_array:
-            self._read_array(message, decoded.readings)
+        decoded = self.decoder.decode(
+            topic, message.payload, message.retain, message.arrived, by_column=True
+        )
+        if decoded.is_array and (decoded.alike or decoded.readings):
+            self._read_array(message, decoded)
         elif decoded.readings:
             self._router.read(decoded.readings, message.arrived)
         if decoded.labels and message.retain and self._has_heard(topic):
@@ -117,13 +119,15 @@ class Intake:
         for reason in decoded.rejected:
             self._reject(message, reason)
 
-    def _read_array(self, message: Message, readings: list[Reading]) -> None:
-        if (cells := self._pipeline.window.joined_cells(readings)) > CELLS_PER_MESSAGE_MAX:
-            over = f"{cells:,} values, over {CELLS_PER_MESSAGE_MAX:,}"
-            self._reject(message, f"its joined rows would hold {over}; send shorter arrays")
-            return
-        first = self._pipeline.next_seq
-        self._router.read(readings, message.arrived)
+    def _read_array(self, message: Message, decoded: Decoded) -> None:
+        first, alike = self._pipeline.next_seq, decoded.alike
+        if not (alike and self._router.read_alike(alike, message.arrived)):
+            readings = alike.readings() if alike else decoded.readings
+            if (cells := self._pipeline.window.joined_cells(readings)) > CELLS_PER_MESSAGE_MAX:
+                over = f"{cells:,} values, over {CELLS_PER_MESSAGE_MAX:,}"
+                self._reject(message, f"its joined rows would hold {over}; send shorter arrays")
+                return
+            self._router.read(readings, message.arrived)
         self.arrays.append((first, self._pipeline.next_seq))
 
     def _newest_row(self, source: str) -> Moment | None:

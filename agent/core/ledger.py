@@ -1,10 +1,13 @@
 """What one commit writes to the journal. These are stored: names and order are a format."""
 
+from collections.abc import Iterator
+from itertools import repeat
+
 from msgspec import Struct, msgpack
 
 from redpso.agent.config import ModeChoice
 from redpso.agent.core.events import Cited, Event
-from redpso.sensors.records import Reading
+from redpso.sensors.records import Alike, Reading
 
 
 class Ledger(Struct, kw_only=True, omit_defaults=True):
@@ -38,3 +41,7 @@ def contents_of(readings: list[Reading]) -> list[int]:
         hash((each.time, each.label, _in_order(f) if type(f := each.fields) is dict else f))
         for each in readings
     ]
+
+
+def contents_of_alike(alike: Alike) -> Iterator[int]:
+    return map(hash, zip(alike.times, repeat(None), zip(repeat(alike.names), alike.doubles)))

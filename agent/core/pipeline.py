@@ -4,9 +4,9 @@
 go. Where the flushes fall changes nothing.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from itertools import count, repeat
 from typing import Any
 from zlib import crc32
 
@@ -21,7 +21,7 @@ from redpso.agent.monitoring.monitor import Monitor
 from redpso.agent.outputs import Notice, Prediction
 from redpso.model.learner import Answers, Learner, Steps
 from redpso.sensors.packing import packed
-from redpso.sensors.records import Reading, Row
+from redpso.sensors.records import Alike, Reading, Row
 from redpso.sensors.window import Window
 from redpso.state.records import Lesson, WaitingRow
 
@@ -64,24 +64,24 @@ class Pipeline:
             if event.history != self._in_history:
                 self.run()
                 self._in_history = event.history
-            readings, now = event.readings, event.now
-            if (
-                len(readings) > 1
-                and not event.history
-                and self.window.push_unchanged(readings, now)
-            ):
-                return self._predict(readings, now)
-            for reading in readings:
+            for reading in event.readings:
                 if event.history:
-                    made = self._push_history(reading, now)
+                    made = self._push_history(reading, event.now)
                 else:
-                    made = self.window.push(reading, now)
+                    made = self.window.push(reading, event.now)
                     if not made or self.window.needs_ticks or self.window.swept:
-                        self._note_sources(reading, bool(made), now)
+                        self._note_sources(reading, bool(made), event.now)
                 name = self._name(reading) if reading.id is None else reading.id
-                rows += self._predict(made, now, name)
+                for row in made:
+                    rows.append(self._predict(row, row.id or name, event.now))
         elif type(event) is events.Taught:
             self._learn(event.lessons, event.now)
+        elif type(event) is events.ArrivedAlike:
+            if self._in_history:
+                self.run()
+                self._in_history = False
+            self.window.push_alike(event.alike, event.now)
+            rows += zip(self._predict_alike(event.alike, event.now), repeat(None))
         elif type(event) is events.Repeated:
             for source in filter(self.window.knows, event.sources):
                 self.monitor.hear(source, event.now)
@@ -90,7 +90,8 @@ class Pipeline:
             self._in_history = False
             self._outcome.notices += self._control(event)
             if type(event) is events.Ticked and self.window.needs_ticks:
-                rows = self._predict(self.window.tick(event.now), event.now)
+                timed = self.window.tick(event.now)
+                rows = [self._predict(row, f"t{row.time:.0f}", event.now) for row in timed]
         return rows
 
     def flush(self) -> Outcome:
@@ -153,28 +154,32 @@ class Pipeline:
         self.window.adopt_verdicts(self._history_window)
         return rows
 
-    def _name(self, reading: Reading | Row) -> str:
+    def _name(self, reading: Reading) -> str:
         """Make an id that comes out the same when the broker delivers the reading again."""
         counter = crc32(reading.source.encode()) % _COUNTERS
-        count = self._unnamed_readings[counter] = self._unnamed_readings.get(counter, 0) + 1
-        return f"{count}-{crc32(msgspec.msgpack.encode((reading.time, reading.fields))):08x}"
+        number = self._unnamed_readings[counter] = self._unnamed_readings.get(counter, 0) + 1
+        return f"{number}-{crc32(msgspec.msgpack.encode((reading.time, reading.fields))):08x}"
 
-    def _predict(
-        self, rows: Sequence[Row | Reading], now: float, name: str | None = None
-    ) -> list[LabelledRow]:
-        made, seq, cells, predict = [], self.next_seq, 0, self._steps.predict
-        for row in rows:
-            fields = row.fields if type(row.fields) is tuple else packed(row.fields)
-            row_id, time = row.id or name or self._name(row), now if row.time is None else row.time
-            waiting = WaitingRow(seq, row.source, row_id, time, now, fields)
-            seq += 1
-            cells += len(fields[0] if type(fields) is tuple else fields)
-            predict(fields, row.source)
-            self._rows.append(waiting)
-            made.append((waiting, row.label))
-        self.next_seq = seq
-        self._outcome.cells += cells
-        return made
+    def _predict(self, row: Row, row_id: str, now: float) -> LabelledRow:
+        fields = row.fields if type(row.fields) is tuple else packed(row.fields)
+        waiting = WaitingRow(self.next_seq, row.source, row_id, row.time, now, fields)
+        self.next_seq += 1
+        self._rows.append(waiting)
+        self._outcome.cells += len(fields[0] if type(fields) is tuple else fields)
+        self._steps.predict(fields, row.source)
+        return waiting, row.label
+
+    def _predict_alike(self, alike: Alike, now: float) -> list[WaitingRow]:
+        ids = alike.ids or map(self._name, alike.readings())
+        times = [time or now for time in alike.times]
+        fields = list(zip(repeat(alike.names), alike.doubles))
+        seqs, source = count(self.next_seq), repeat(alike.source)
+        rows = list(map(WaitingRow, seqs, source, ids, times, repeat(now), fields))
+        self.next_seq += len(rows)
+        self._rows += rows
+        self._outcome.cells += len(alike.names) * len(rows)
+        self._steps.predict_all(fields, alike.source)
+        return rows
 
     def _learn(self, lessons: list[Lesson], now: float) -> None:
         known, learn = self._classes.known, self._steps.learn

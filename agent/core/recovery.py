@@ -113,6 +113,8 @@ def _recall(
     if pipeline:
         pipeline.next_seq = record.first_seq
     for event in record.events:
+        if type(event) is events.ArrivedAlike:
+            event = events.Arrived(event.now, event.alike.readings())
         if isinstance(event, events.Cited):
             for seq, source, row_id, label in event.lessons:
                 matcher.ids.set_label(seq, source, row_id, label)

@@ -7,11 +7,11 @@ from msgspec.structs import astuple
 
 from redpso.agent.core import events
 from redpso.agent.core.events import Event
-from redpso.agent.core.ledger import contents_of
+from redpso.agent.core.ledger import contents_of, contents_of_alike
 from redpso.agent.core.pipeline import Pipeline
 from redpso.agent.core.recorder import Recorder
 from redpso.sensors.packing import packed
-from redpso.sensors.records import IdLabel, RangeLabel, Reading
+from redpso.sensors.records import Alike, IdLabel, RangeLabel, Reading
 from redpso.state.database import UnavailableError
 from redpso.state.range_queue import Span
 from redpso.state.records import Lesson
@@ -51,6 +51,19 @@ class Router:
                 self.feed(events.Arrived(now, [reading], history))
         elif fresh:
             self.feed(events.Arrived(now, fresh, history))
+
+    def read_alike(self, alike: Alike, now: float) -> bool:
+        """Do as `read` would, all at once. Or do nothing, if a reading needs more attention."""
+        if not self._pipeline.window.passes(alike):
+            return False
+        contents, seq = contents_of_alike(alike), self._pipeline.next_seq
+        if alike.ids and not self._matcher.ids.admit_new(
+            alike.source, alike.channel, alike.ids, contents, seq
+        ):
+            return False
+        self._totals["readings"] += len(alike.times)
+        self.feed(events.ArrivedAlike(now, alike))
+        return True
 
     def label(
         self, labels: Sequence[IdLabel | RangeLabel], now: float, stale: bool = False

@@ -8,7 +8,7 @@ import msgspec
 from redpso.sensors.conditions import Condition
 from redpso.sensors.names import matcher
 from redpso.sensors.packing import unpacked
-from redpso.sensors.records import Reading, Row
+from redpso.sensors.records import Alike, Reading, Row
 from redpso.sensors.settings import LimitSettings, WindowSettings
 from redpso.sensors.topics import DEFAULT_SOURCE
 from redpso.sensors.window.clocks import FAR_S, moment_of
@@ -72,15 +72,17 @@ class Window:
             first = self._first_channels.setdefault(reading.source, reading.channel)
             if first != reading.channel:
                 self._unjoined = (first, reading.channel)
-        fields = reading.fields
+        fields, passing = reading.fields, self._screen.passing
         row = Row(reading.source, reading.id, now if time is None else time, fields, reading.label)
-        if self._passes_through and isinstance(fields, tuple) and self._needs_no_screen(fields[0]):
+        names = fields[0] if self._passes_through and isinstance(fields, tuple) else None
+        if names and (names is self._passed_names or passing.issuperset(names)):
+            self._passed_names = names
             return [row] if is_news else []
 
         fields = unpacked(fields)
         if self._joins:
             fields = raw = self._join.qualify(fields, reading.channel, source)
-        if not self._screen.passing.issuperset(fields):
+        if not passing.issuperset(fields):
             fields = self._screen.apply(fields, source, time)
         moment = row.time
         if self._joins:
@@ -99,24 +101,19 @@ class Window:
         row.fields = fields
         return self._finish(row, source, moment, by_arrival=time is None) if is_news else []
 
-    def push_unchanged(self, readings: list[Reading], now: float) -> bool:
-        """Push all of `readings` if each would be its own row, as it is. Otherwise push none."""
-        last = readings[-1]
-        if not (self._passes_through and isinstance(last.fields, tuple)):
-            return False
-        name, channel, names, time = last.source, last.channel, last.fields[0], last.time
-        if name not in self._sources or not self._needs_no_screen(names):
-            return False
-        for reading in readings:
-            fields = reading.fields
-            if not (type(fields) is tuple and fields[0] is names and reading.source == name):
-                return False
-            if reading.channel != channel or reading.retained or reading.gone:
-                return False
-            if time is None and reading.time is not None:
-                return False
-        self._sources[name].readings += len(readings) - 1
-        return bool(self.push(last, now))  # The others would leave nothing that it does not.
+    def passes(self, alike: Alike) -> bool:
+        """Return whether each of these readings would be its own row, as it is."""
+        return (
+            self._passes_through
+            and alike.source in self._sources
+            and self._screen.passing.issuperset(alike.names)
+            and (alike.times[-1] is not None or not any(alike.times))
+        )
+
+    def push_alike(self, alike: Alike, now: float) -> None:
+        """Push readings that pass. But for a count, the last one leaves all that they would."""
+        self._sources[alike.source].readings += len(alike.times) - 1
+        self.push(alike.readings(-1)[0], now)
 
     def source_meant_by(self, name: str) -> str:
         """A label that names no source is for the only one, even if a device has named that."""
@@ -208,12 +205,6 @@ class Window:
         self._passed_names = ()
         self._join = Join(self._settings, state)
         self._features = Features(self._settings, self._limits, self._zone, state)
-
-    def _needs_no_screen(self, names: tuple[str, ...]) -> bool:
-        if names is self._passed_names or self._screen.passing.issuperset(names):
-            self._passed_names = names
-            return bool(names)
-        return False
 
     def _admit(self, reading: Reading, now: float) -> Source | None:
         if reading.gone:

@@ -14,7 +14,7 @@ from support import plant
 from support.daemon import DATA, LABEL, Daemon
 from support.ordeal import ordeal
 
-from redpso.agent.core import recorder
+from redpso.agent.core import citing, recorder
 from redpso.agent.core.commands import execute
 from redpso.agent.core.engine import open_engine
 from redpso.agent.errors import UserError
@@ -276,6 +276,47 @@ def test_rows_of_several_shapes_come_back_from_the_journal_and_the_disk(tmp_path
         engine.handle(messages[800:])
         assert fingerprint(engine) == expected
         assert engine.pipeline.learner.learned == 600
+
+
+@pytest.mark.parametrize("delay", [0, 30, 49, 50, 200])
+def test_a_label_is_replayed_however_long_ago_its_row_came(tmp_path, delay, monkeypatch):
+    for module in (citing, recorder):
+        monkeypatch.setattr(module, "REACH_ROWS", 50)
+    with open_engine(plant.config(tmp_path / "live"), publishes=False) as engine:
+        for number, message in enumerate(packets(400, delay)):
+            engine.handle([message])
+            if number % 70 == 0:
+                engine.commit("test" if number == 280 else None).result()
+        engine.commit().result()
+        shutil.copytree(tmp_path / "live", tmp_path / "crashed")
+        expected = fingerprint(engine)
+    with open_engine(plant.config(tmp_path / "crashed"), publishes=False) as engine:
+        assert fingerprint(engine) == expected
+
+
+def test_a_label_that_comes_soon_does_not_put_its_row_in_the_journal_again(tmp_path):
+    with open_engine(plant.config(tmp_path), publishes=False) as engine:
+        engine.handle([plant.message(*each) for each in plant.traffic(100, 10, width=100)])
+        engine.commit().result()
+        assert engine.pipeline.learner.learned == 100
+        assert engine.store.journal.end < 1.2 * 100 * 100 * 8
+
+
+def test_a_damaged_record_costs_only_its_own_rows(tmp_path):
+    messages = packets(30, delay=30)
+    with open_engine(plant.config(tmp_path / "live"), publishes=False) as engine:
+        for some in (messages[:10], messages[10:20], messages[20:]):
+            engine.handle(some)
+            engine.commit().result()
+        shutil.copytree(tmp_path / "live", tmp_path / "crashed")
+    with closing(sqlite3.connect(tmp_path / "crashed" / "store.sqlite")) as database, database:
+        database.execute(
+            """UPDATE journal SET checksum = 0
+            WHERE position = (SELECT min(position) FROM journal WHERE position > 0)"""
+        )
+    with open_engine(plant.config(tmp_path / "crashed"), publishes=False) as engine:
+        assert "damaged and was skipped" in engine.troubles[0]
+        assert engine.pipeline.learner.learned == 20
 
 
 def test_short_runs_prune_the_journal_and_restores_keep_saved_checkpoints(tmp_path, monkeypatch):

@@ -4,8 +4,10 @@ To add a sample for a new format: PYTHONPATH=tests python tests/state/test_sampl
 """
 
 import shutil
+import sqlite3
 import sys
 import tempfile
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -14,6 +16,7 @@ from support.daemon import DATA, LABEL
 
 from redpso.agent.core.commands import execute
 from redpso.agent.core.engine import open_engine
+from redpso.state.database import VERSION
 
 SAMPLES = Path(__file__).with_name("samples")
 
@@ -41,6 +44,36 @@ def write_sample(name, variant):
         shutil.make_archive(SAMPLES / f"{name}-{variant}", "xztar", folder)
 
 
+def arrays():
+    rows = plant.rows(300, width=2)
+    for start in range(0, 300, 50):
+        yield plant.message(DATA, [reading for reading, _ in rows[start : start + 50]])
+        labels = [{"id": reading["id"], "label": label} for reading, label in rows[start:][:40]]
+        yield plant.message(LABEL, labels)
+
+
+def write_sample_of_arrays(name):
+    """Its journal holds readings by column, and lessons that only name their rows."""
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        open_engine(plant.config(folder), publishes=False) as engine,
+    ):
+        engine.handle(list(arrays()))
+        engine.commit().result()
+        shutil.make_archive(SAMPLES / f"{name}-arrays", "xztar", folder)
+
+
+def test_a_released_journal_of_arrays_opens_whole(tmp_path):
+    shutil.unpack_archive(SAMPLES / "2-arrays.tar.xz", tmp_path, filter="data")
+    with open_engine(plant.config(tmp_path), publishes=False) as engine:
+        assert (engine.troubles, engine.pipeline.learner.learned) == ([], 240)
+        again = plant.traffic(300, delay=0, width=2)
+        engine.handle([plant.message(*each) for each in again])
+        totals = engine.store.totals
+        assert (totals["duplicates"], totals["labels_repeated"]) == (300, 240)
+        assert engine.pipeline.learner.learned == 300
+
+
 @pytest.mark.parametrize("name", ["1-hybrid", "1-red-pso3"])
 def test_a_released_state_opens_whole(tmp_path, name):
     shutil.unpack_archive(SAMPLES / f"{name}.tar.xz", tmp_path, filter="data")
@@ -63,8 +96,11 @@ def test_a_released_state_opens_whole(tmp_path, name):
         again = plant.traffic(1_260, delay=0, width=2)
         engine.handle([plant.message(*each) for each in [(DATA, late), *again]])
         assert (store.totals["duplicates"], learner.learned) == (1_260, 1_262)
+    with closing(sqlite3.connect(tmp_path / "store.sqlite")) as database:
+        assert database.execute("PRAGMA user_version").fetchone() == (VERSION,)
 
 
 if __name__ == "__main__":
     for variant in ("hybrid", "red-pso3"):
         write_sample(sys.argv[1], variant)
+    write_sample_of_arrays(sys.argv[1])
