@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from redpso.sensors.files.bulk import Block, Bulk
-from redpso.sensors.files.runs import read_separated
+from redpso.sensors.files.runs import RunReader
 from redpso.sensors.files.sheet import FileError, Sheet, shown
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*" """.strip()
@@ -45,11 +45,13 @@ def _rows(lines: Lines, zeros: list[str]) -> Iterator[list[str]]:
 def _in_bulk(
     bulk: Bulk, width: int, span: range, decimal_mark: str | None
 ) -> Iterator[list[Sequence[Any]]]:
+    runs = RunReader(",", width, span, decimal_mark)
+
     def read(lines: list[str]) -> Block:
         if any(line.startswith(("%", "{")) or "\t" in line for line in lines):
             raise ValueError("a line is no plain row")
         bare = [line.removesuffix(",") for line in lines]
-        numbers, others = read_separated(bare, ",", width, span, decimal_mark)
+        numbers, others = runs.read(bare)
         return numbers, [list(map(_whole_cell, cells)) for cells in others]
 
     return bulk.chunks(span, read)

@@ -10,7 +10,7 @@ lazy from _csv import Reader
 
 from redpso.sensors.files.bulk import Block, Bulk
 from redpso.sensors.files.layout import Layout, Row, is_blank
-from redpso.sensors.files.runs import read_separated
+from redpso.sensors.files.runs import RunReader
 from redpso.sensors.files.sheet import FileError, shown
 
 HELD_MAX = 50  # The most rows in a footer and the title that follows it.
@@ -64,12 +64,13 @@ class Body:
         self, bulk: Bulk, separator: str, span: range, decimal_mark: str | None
     ) -> Iterator[list[Sequence[Any]]]:
         width, last = self._layout.width, self._layout.last
+        runs = RunReader(separator, width, span, decimal_mark)
 
         def read(lines: list[str]) -> Block:
             if max(map(len, lines)) > csv.field_size_limit():
                 raise ValueError("the csv reader may refuse a cell")
             bare = [line.rstrip("\n") for line in lines]
-            numbers, others = read_separated(bare, separator, width, span, decimal_mark)
+            numbers, others = runs.read(bare)
             others = list(map(_unquoted, others))
             labels = others[last - width] if last >= span.stop else repeat("")
             if not all(map(self._is_surely_record, others[0], labels, strict=False)):

@@ -1,5 +1,6 @@
 """Cells become columns of values, a few thousand at a time."""
 
+import re
 from array import array
 from collections.abc import Collection, Sequence
 from contextlib import suppress
@@ -20,6 +21,7 @@ TEXTS_MAX = 10_000  # A column with more different texts holds no categories.
 MIXED_NUMBERS_MAX = 20  # With more different numbers, the texts among them are errors.
 STRAY_SHARE = 0.05
 GAPS_MAX = 100
+_STARTS_AS_ISO_DATE = re.compile(r"\d{4}-\d\d-").match
 _NO_TEXT, _OTHER_TEXT = -1, TEXTS_MAX
 
 
@@ -101,7 +103,9 @@ class ColumnBuilder:
     def _value(self, cell: Any) -> Value:
         if not isinstance(cell, str):
             return to_value(cell)
-        if self._decimal_mark != "," and ":" not in cell:  # Spares times the exception.
+        if _STARTS_AS_ISO_DATE(cell):  # Spares times the search for a number.
+            return parse_value(cell)
+        if self._decimal_mark != "," and ":" not in cell:  # And other times the exception.
             with suppress(ValueError):
                 return float(cell)
         if spelled := spelled_number(cell, self._decimal_mark):
