@@ -10,8 +10,8 @@ from river import base
 from river.utils.dataframe import into_frame, into_series, to_native_frame, to_native_series
 
 from redpso.model.learner import MEMORY_MB, Learner
-from redpso.model.recognition import Predicted, key_of, keys_of
-from redpso.model.schema import PANDAS_GAPS, getter
+from redpso.model.recognition import Predicted, key_of, key_reader, keys_of
+from redpso.model.schema import PANDAS_GAPS
 from redpso.model.steps import Answers, Steps
 from redpso.model.variants import DEFAULT_VARIANT
 
@@ -77,7 +77,7 @@ class RedPSO(base.Classifier):
         self._mixed = False  # Whether the latest frame held more than numbers.
         self._repeats = 0
         self._text_names: list[str] = []
-        self._in_order = getter([])
+        self._in_order = key_reader({})
         self._latest: tuple[dict[str, Any], int] = {}, key_of(())
 
     @property
@@ -160,7 +160,7 @@ class RedPSO(base.Classifier):
             pass
         if list(x) != self._text_names:
             row = {str(name): value for name, value in x.items()}
-            self._text_names, self._in_order = list(row), getter(sorted(row))
+            self._text_names, self._in_order = list(row), key_reader(row)
         else:
             row = dict(x)
         self._latest = row, key_of(self._in_order(row))

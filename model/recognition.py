@@ -2,16 +2,16 @@
 
 import math
 import struct
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 from zlib import crc32
 
 import numpy as np
 from numpy.typing import NDArray
 
-from redpso.model.schema import interpret
+from redpso.model.schema import getter, interpret
 
 KEPT = 25_000  # Predictions; there are up to twice as many.
 _LOOK_BACK = 256  # For rows that were passed over, so that one stray label soon does no harm.
@@ -78,6 +78,16 @@ class Predicted:
         del self.keys[:count], self._tickets[:count]
         self._newest = dict(zip(self.keys, range(len(self.keys)), strict=True))
         self._next = max(0, self._next - count)
+
+
+def key_reader(row: Mapping[str, Any]) -> Callable[[Any], Collection[Any]]:
+    """Return what gives `key_of` the values of rows like this one."""
+    in_order = getter(sorted(row))
+    return partial(_with_numbered_text, in_order) if str in map(type, row.values()) else in_order
+
+
+def _with_numbered_text(in_order: Callable[[Any], Collection[Any]], row: Any) -> list[Any]:
+    return [_as_number(value) if type(value) is str else value for value in in_order(row)]
 
 
 def key_of(values: Collection[Any]) -> int:
