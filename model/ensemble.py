@@ -115,7 +115,8 @@ class Ensemble:
         """Return the parts that vote on a batch. They write to nothing in common."""
         if not self.workers.helpers:
             return [self.forest.voter]
-        return [partial(self.forest.voter, first=layer, last=layer) for layer in range(LAYERS)]
+        widest_first = reversed(range(LAYERS))
+        return [partial(self.forest.voter, first=layer, last=layer) for layer in widest_first]
 
     def _decider(self, batch: Batch) -> partial[None]:
         return partial(elect, self.history, self.forest.weights, self.forest.hits, batch)

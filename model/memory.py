@@ -282,7 +282,14 @@ class Memory:
             rows = rng.integers(self.count, size=SCALE_SAMPLE_ROWS)
             part = len(rows) // 4  # A column may vary in a rare class alone.
             rows[:part] = self.balanced[rng.integers(len(self.balanced), size=part)]
-        sample = self.kept.values[rows]
+        values = self.kept.values
+        sample = np.empty((values.shape[1], len(rows)), np.float32)
+
+        def draw(first: int, end: int) -> None:
+            sample[first:end] = values[rows, first:end].T
+            sample[first:end].sort()  # NaN goes last.
+
+        self._workers.share(draw, len(sample), cells_each=2 * len(rows))
         adjust(self.kept.scale, sample, gently=self.count > BLOCK_ROWS, floors=not self._long)
 
     def _rescale(self) -> None:

@@ -44,10 +44,8 @@ def summarise(sample: Floats, measured: Floats) -> None:
         measured[BEND, column] = min(max(tail - 2, 0.2), 1.5)
 
 
-def adjust(scale: Floats, rows: Floats, *, gently: bool, floors: bool) -> None:
-    """Move each column's scale toward that of `rows` without their extremes."""
-    sample = rows.T.copy()
-    sample.sort()  # NaN goes last.
+def adjust(scale: Floats, sample: Floats, *, gently: bool, floors: bool) -> None:
+    """Move each column's scale toward that of its sorted line of `sample`, less the extremes."""
     _, spread, _ = measured = np.zeros((3, len(sample)), np.float32)
     summarise(sample, measured)
     # A sample is noisy, so a settled scale moves slowly, unless it is plainly out of date.

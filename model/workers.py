@@ -19,18 +19,26 @@ class _Job[Result]:
         self._results: dict[int, Result] = {}
         self._helping = [pool.submit(self._work) for _ in range(min(helpers, len(self._waiting)))]
 
-    def _work(self) -> None:
-        while True:
-            try:
-                place, task = self._waiting.popleft()
-            except IndexError:
-                return
-            self._results[place] = task()
+    def _step(self) -> bool:
+        """Do the next task, if there is one."""
+        try:
+            place, task = self._waiting.popleft()
+        except IndexError:
+            return False
+        self._results[place] = task()
+        return True
 
-    def finish(self) -> list[Result]:
+    def _work(self) -> None:
+        while self._step():
+            pass
+
+    def finish(self, stopgap: _Job[None] | None = None) -> list[Result]:
+        """Rather than wait for a helper, work on `stopgap`."""
         self._work()
         for future in self._helping:
             if not future.cancel():
+                while stopgap and not future.done() and stopgap._step():
+                    pass
                 future.result()
         return [self._results[place] for place in range(len(self._results))]
 
@@ -62,7 +70,7 @@ class Workers:
         others = _Job(tasks[1:], self._pool, self.helpers)
         if then_chores and self._chores:
             self._chores_job, self._chores = _Job(self._chores, self._pool, self.helpers), None
-        return [tasks[0](), *others.finish()]
+        return [tasks[0](), *others.finish(self._chores_job)]
 
     def parts[Result](
         self, work: Callable[[int, int], Result], size: int, *, cells_each: int, each: int = 1
