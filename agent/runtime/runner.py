@@ -108,10 +108,7 @@ class Runner:
     async def handle(self, batch: Sequence[Input]) -> list[Prediction]:
         async with self._turn:
             results = await self._handle(batch)
-            # The disk is behind. Others wait too, since this holds the turn.
-            if self._uncommitted_cells >= 2 * CELLS_PER_COMMIT_MAX:
-                self._uncommitted_cells = 0
-                await asyncio.wrap_future(await self._work(self.engine.commit))
+            await self._keep_pace_with_disk()
         return results.predictions
 
     async def command(self, request: dict[str, Any]) -> dict[str, Any]:
@@ -151,6 +148,7 @@ class Runner:
         async with self._turn:
             batch, receipt = link.take()
             link.handled(receipt, (await self._handle(batch)).cells)
+            await self._keep_pace_with_disk()
         if link.window_half_full:
             self._commit_due.set()
 
@@ -160,6 +158,12 @@ class Runner:
         self._deliver(results)
         self._busy_s += time.monotonic() - started
         return results
+
+    async def _keep_pace_with_disk(self) -> None:
+        """Wait if the disk is behind. Others wait too, since the caller holds the turn."""
+        if self._uncommitted_cells >= 2 * CELLS_PER_COMMIT_MAX:
+            self._uncommitted_cells = 0
+            await asyncio.wrap_future(await self._work(self.engine.commit))
 
     def _deliver(self, results: Results) -> None:
         if self.link and results.outgoing:

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import shutil
 import signal
+import threading
 import time
 from contextlib import ExitStack
 from itertools import chain
@@ -19,6 +20,7 @@ from support.daemon import DATA, LABEL
 from redpso.agent import Agent, UserError
 from redpso.agent.control.client import ask
 from redpso.agent.runtime import readers
+from redpso.state.database import Database
 
 
 def test_it_works_without_a_broker_and_leaves_the_host_alone(tmp_path):
@@ -119,6 +121,35 @@ def test_an_idle_agent_writes_nothing(peer, tmp_path, broker):
         return {path: path.stat().st_mtime_ns for path in folder.rglob("*")}
 
     asyncio.run(host())
+
+
+def test_input_waits_for_a_slow_disk_instead_of_filling_the_memory(
+    peer, broker, tmp_path, monkeypatch
+):
+    disk_answers, sync = threading.Event(), Database._sync
+    monkeypatch.setattr(Database, "_sync", lambda *given: disk_answers.wait(60) and sync(*given))
+
+    async def answered(at_least):
+        while (count := len(peer.heard("prediction"))) < at_least:
+            await asyncio.sleep(0.05)
+        return count
+
+    async def host():
+        disk_answers.set()
+        async with Agent(plant.config(tmp_path / "state", mqtt={"url": broker.url})) as agent:
+            while not (await agent.status())["connected"]:
+                await asyncio.sleep(0.05)
+            disk_answers.clear()
+            for start in range(0, 60_000, 1_000):
+                peer.send(DATA, [{"id": start + at, "a": at % 7} for at in range(1_000)])
+            await answered(5_000)
+            await asyncio.sleep(2)
+            meanwhile = await answered(0)
+            disk_answers.set()
+            return meanwhile, await answered(60_000)
+
+    meanwhile, in_the_end = asyncio.run(asyncio.wait_for(host(), 60))
+    assert meanwhile < 30_000 < in_the_end == 60_000
 
 
 def test_a_reload_loses_no_prediction(peer, broker, tmp_path):
