@@ -33,7 +33,7 @@ class _Job[Result]:
             pass
 
     def finish(self, stopgap: _Job[None] | None = None) -> list[Result]:
-        """Rather than wait for a helper, work on `stopgap`."""
+        """Return the results. Rather than wait for a helper, work on `stopgap`."""
         self._work()
         for future in self._helping:
             if not future.cancel():

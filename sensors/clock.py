@@ -51,7 +51,7 @@ class DeviceClock:
             else:
                 per_second = units_per_second(max(raws))
                 times = [raw / per_second for raw in raws]
-        except TypeError, ValueError:
+        except TypeError, ValueError, OverflowError:
             return None
         return times if min(times) >= EARLIEST and max(times) <= now + AHEAD_S else None
 

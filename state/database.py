@@ -58,8 +58,7 @@ class Database:
         self._syncing: Future[bool] | None = None
         self._connection = _connect(path)
         self._syncer = ThreadPoolExecutor(1, "redpso-disk")
-        if self._connection.execute("PRAGMA user_version").fetchone() != (VERSION,):
-            self.write(f"PRAGMA user_version = {VERSION}")  # Only the journal's entries differ.
+        self._is_older = self._connection.execute("PRAGMA user_version").fetchone() != (VERSION,)
 
     @property
     def dirty(self) -> bool:
@@ -93,6 +92,9 @@ class Database:
     def commit(self, afterwards: Callable[[], None] | None = None) -> Future[bool]:
         """Start to make the queue durable, and if that succeeds, to do `afterwards`."""
         self.settle()
+        if self._is_older and self._queue:  # Versions differ only in what the journal may hold.
+            self.write(f"PRAGMA user_version = {VERSION}")
+            self._is_older = False
         self._committing, applied = self._queue, self._applied
         self._queue, self._applied = [], 0
         self._syncing = self._syncer.submit(self._sync, applied, afterwards)

@@ -1,4 +1,8 @@
-"""A lesson on a recent row only names it in the journal, since a replay makes that row again."""
+"""A lesson on a recent row of an array only names it in the journal, which holds it already.
+
+Only rows that are their readings, with ids of their own, are cited. A replay that has lost a record
+would make any others differently.
+"""
 
 from redpso.agent.core.events import Cited, Event, Taught
 from redpso.state.records import Lesson, WaitingRow
@@ -13,21 +17,19 @@ def cite(event: Event, first_seq: int) -> Event | Cited:
     citations = [
         (row.seq, row.source, row.id, lesson.label)
         for lesson in event.lessons
-        if (row := lesson.row).seq >= first_seq and type(row.fields) is tuple
-        if not lesson.from_range
+        if (row := lesson.row).seq >= first_seq and not lesson.from_range
     ]
     return Cited(event.now, citations) if len(citations) == len(event.lessons) else event
 
 
 class CitableRows:
-    """The latest rows of a replay. Those with a category would take too much memory."""
+    """The latest rows that a replay has made from arrays."""
 
     def __init__(self) -> None:
         self._rows: dict[int, WaitingRow] = {}  # By their number, modulo the reach.
 
     def add(self, row: WaitingRow) -> None:
-        if type(row.fields) is tuple:
-            self._rows[row.seq % REACH_ROWS] = row
+        self._rows[row.seq % REACH_ROWS] = row
 
     def taught(self, cited: Cited) -> Taught:
         """Return the event as it was, less any row that was lost with a damaged record."""

@@ -44,4 +44,5 @@ def contents_of(readings: list[Reading]) -> list[int]:
 
 
 def contents_of_alike(alike: Alike) -> Iterator[int]:
+    """Return what `contents_of` would for its readings."""
     return map(hash, zip(alike.times, repeat(None), zip(repeat(alike.names), alike.doubles)))

@@ -62,8 +62,7 @@ class Pipeline:
         rows: list[LabelledRow] = []
         if type(event) is events.Arrived:
             if event.history != self._in_history:
-                self.run()
-                self._in_history = event.history
+                self._switch(event.history)
             for reading in event.readings:
                 if event.history:
                     made = self._push_history(reading, event.now)
@@ -78,16 +77,14 @@ class Pipeline:
             self._learn(event.lessons, event.now)
         elif type(event) is events.ArrivedAlike:
             if self._in_history:
-                self.run()
-                self._in_history = False
+                self._switch(False)
             self.window.push_alike(event.alike, event.now)
             rows += zip(self._predict_alike(event.alike, event.now), repeat(None))
         elif type(event) is events.Repeated:
             for source in filter(self.window.knows, event.sources):
                 self.monitor.hear(source, event.now)
         else:
-            self.run()
-            self._in_history = False
+            self._switch(False)
             self._outcome.notices += self._control(event)
             if type(event) is events.Ticked and self.window.needs_ticks:
                 timed = self.window.tick(event.now)
@@ -111,6 +108,7 @@ class Pipeline:
             "model": self.learner.snapshot(),
             "mode": self.learner.mode,
             "window": self.window.snapshot(),
+            "history_window": self._history_window.snapshot(),
             "monitor": self.monitor.snapshot(),
             "next_seq": self.next_seq,
             "unnamed_readings": list(self._unnamed_readings.items()),
@@ -127,6 +125,8 @@ class Pipeline:
         pipeline._replace_learner(Learner.restore(saved.model, threads=threads))
         pipeline.learner.mode = saved.mode
         pipeline.window.restore(saved.window)
+        if saved.history_window:
+            pipeline._history_window.restore(saved.history_window)
         pipeline.monitor.restore(saved.monitor)
         pipeline.next_seq = saved.next_seq
         pipeline._unnamed_readings = dict(saved.unnamed_readings)
@@ -137,6 +137,10 @@ class Pipeline:
         self._rows: list[WaitingRow] = []
         self._lessons: list[Lesson] = []
         self._lesson_arrivals: list[float] = []
+
+    def _switch(self, in_history: bool) -> None:
+        self.run()
+        self._in_history = in_history
 
     def _note_sources(self, reading: Reading, made_rows: bool, now: float) -> None:
         window = self.window
@@ -264,6 +268,7 @@ class _Snapshot(msgspec.Struct):
     monitor: dict[str, Any]
     next_seq: int
     unnamed_readings: list[tuple[int, int]]
+    history_window: dict[str, Any] | None = None  # Older checkpoints lack it.
 
 
 def _window(settings: PipelineSettings) -> Window:

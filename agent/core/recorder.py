@@ -43,7 +43,7 @@ class Recorder:
         self.dirty = False  # Set by whoever changes something that must be kept.
         self._pipeline, self._store = recovered.pipeline, recovered.store
         self._first_seq = self._pipeline.next_seq
-        self._replayed_from = self._first_seq  # Any replay of what follows makes these rows.
+        self.citable_from = self._first_seq  # Every replay of what follows makes these rows.
         self._durable_to = self._store.journal.end
         self._journal_needed_from = checkpoints.journal_needed_from()
         self._names: Names = ()
@@ -57,8 +57,8 @@ class Recorder:
 
     def pack_events(self) -> None:
         """Call this once their rows have tickets. Done now, it finds them in the CPU's cache."""
-        citable_from = max(self._replayed_from, self._pipeline.next_seq - REACH_ROWS)
-        entries = [cite(event, citable_from) for event in self.events]
+        first_seq = max(self.citable_from, self._pipeline.next_seq - REACH_ROWS)
+        entries = [cite(event, first_seq) for event in self.events]
         self._names = abridge(entries, self._names)
         packed = list(map(_encode, entries))
         self.packed += map(msgspec.Raw, packed)
@@ -95,7 +95,7 @@ class Recorder:
         self._commit_tried_at = time.monotonic()
         if checkpoint is None or database.failure:  # Then the waiting rows are not on disk.
             return database.commit()
-        self._checkpoint_tried_at, self._replayed_from = time.monotonic(), self._first_seq
+        self._checkpoint_tried_at, self.citable_from = time.monotonic(), self._first_seq
         summary = self.summary(checkpoint, requested)
         return database.commit(partial(self._save, summary, self._state()))
 
@@ -147,7 +147,7 @@ class Recorder:
         if store.journal.end - self._durable_to < UNWRITTEN_BYTES_MAX:
             store.journal.append(msgspec.msgpack.encode(record))
         else:
-            self._has_gap, self._replayed_from = True, self._pipeline.next_seq
+            self._has_gap, self.citable_from = True, self._pipeline.next_seq
         self.packed, store.matcher.released, store.receipts.unsaved = [], [], []
         self._first_seq, self.packed_bytes, self.dirty = self._pipeline.next_seq, 0, False
         self._names = ()

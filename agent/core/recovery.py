@@ -113,6 +113,7 @@ def _recall(
     if pipeline:
         pipeline.next_seq = record.first_seq
     for event in record.events:
+        is_citable = type(event) is events.ArrivedAlike
         if type(event) is events.ArrivedAlike:
             event = events.Arrived(event.now, event.alike.readings())
         if isinstance(event, events.Cited):
@@ -129,7 +130,8 @@ def _recall(
             for lesson in event.lessons:
                 waiting.release(matcher.record(lesson).row.seq)
         for row, _ in pipeline.feed(event) if pipeline else ():
-            citable.add(row)
+            if is_citable:
+                citable.add(row)
             if row.seq > waiting.stored.last_seq:
                 row.held_at = record.ledger.clock
                 waiting.add(row)

@@ -99,6 +99,8 @@ class Router:
         rows = self._pipeline.feed(event)
         self._recorder.events.append(event)
         self._recorder.dirty = True
+        if rows and not (type(event) is events.ArrivedAlike and event.alike.ids):
+            self._recorder.citable_from = self._pipeline.next_seq
         if rows and (lessons := self._matcher.hold(rows)):
             self._store.upkeep.note_faults(lessons)
             self._teach(lessons, event.now)

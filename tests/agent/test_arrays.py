@@ -18,7 +18,15 @@ STAMPS = [
     lambda time: {"time": f"{datetime.fromtimestamp(time, UTC):%F %T}"},
     lambda time: {},
 ]
-FLAWS = [{"time": 5}, {"a": None}, {"a": "low"}, {"id": "r0-0"}, {"id": 7.0}, {"z": 1}]
+FLAWS = [
+    {"time": 5},
+    {"time": -(10**400)},
+    {"a": None},
+    {"a": "low"},
+    {"id": "r0-0"},
+    {"id": 7.0},
+    {"z": 1},
+]
 
 
 def arrays(seed, with_ids=True):

@@ -20,6 +20,7 @@ from redpso.agent.core.engine import open_engine
 from redpso.agent.errors import UserError
 from redpso.model.learner import Learner
 from redpso.sensors.packing import unpacked
+from redpso.sensors.records import Reading
 from redpso.state.checkpoints import Checkpoints
 
 
@@ -278,15 +279,29 @@ def test_rows_of_several_shapes_come_back_from_the_journal_and_the_disk(tmp_path
         assert engine.pipeline.learner.learned == 600
 
 
-@pytest.mark.parametrize("delay", [0, 30, 49, 50, 200])
+def arrays(count, delay, width=4):
+    """Return arrays of ten readings, and of their labels `delay` arrays later."""
+    rows, messages = plant.rows(10 * count, width=width), []
+    for step in range(count + delay):
+        if some := rows[10 * step :][:10]:
+            messages.append(plant.message(DATA, [reading for reading, _ in some]))
+        if step >= delay:
+            late = rows[10 * (step - delay) :][:10]
+            messages.append(plant.message(LABEL, [{"id": r["id"], "label": y} for r, y in late]))
+    return messages
+
+
+@pytest.mark.parametrize("delay", [0, 3, 4, 5, 20])
 def test_a_label_is_replayed_however_long_ago_its_row_came(tmp_path, delay, monkeypatch):
     for module in (citing, recorder):
         monkeypatch.setattr(module, "REACH_ROWS", 50)
     with open_engine(plant.config(tmp_path / "live"), publishes=False) as engine:
-        for number, message in enumerate(packets(400, delay)):
+        for number, message in enumerate(arrays(80, delay)):
             engine.handle([message])
-            if number % 70 == 0:
-                engine.commit("test" if number == 280 else None).result()
+            if number % 7 == 0:
+                engine.commit("test" if number == 70 else None).result()
+            if number == 100:
+                engine.handle([plant.message(DATA, {"a": "low"})])
         engine.commit().result()
         shutil.copytree(tmp_path / "live", tmp_path / "crashed")
         expected = fingerprint(engine)
@@ -296,18 +311,32 @@ def test_a_label_is_replayed_however_long_ago_its_row_came(tmp_path, delay, monk
 
 def test_a_label_that_comes_soon_does_not_put_its_row_in_the_journal_again(tmp_path):
     with open_engine(plant.config(tmp_path), publishes=False) as engine:
-        engine.handle([plant.message(*each) for each in plant.traffic(100, 10, width=100)])
+        messages = arrays(30, delay=1, width=16)
+        engine.handle(messages[:19])
         engine.commit().result()
-        assert engine.pipeline.learner.learned == 100
-        assert engine.store.journal.end < 1.2 * 100 * 100 * 8
+        before = engine.store.journal.end
+        engine.handle(messages[19:])
+        engine.commit().result()
+        assert engine.pipeline.learner.learned == 300
+        assert engine.store.journal.end - before < 1.6 * 200 * 16 * 8
 
 
-def test_a_damaged_record_costs_only_its_own_rows(tmp_path):
-    messages = packets(30, delay=30)
+@pytest.mark.parametrize("with_ids", [True, False])
+def test_a_damaged_record_costs_only_its_own_rows(tmp_path, with_ids):
+    rows = plant.rows(300)
     with open_engine(plant.config(tmp_path / "live"), publishes=False) as engine:
-        for some in (messages[:10], messages[10:20], messages[20:]):
-            engine.handle(some)
-            engine.commit().result()
+        for start in range(0, 300, 10):
+            readings, labels = zip(*rows[start : start + 10], strict=True)
+            for reading in () if with_ids else readings:
+                del reading["id"]
+            answers = engine.handle([plant.message(DATA, readings)]).predictions
+            if start == 100:
+                engine.commit().result()  # This record will be damaged.
+            named = [{"id": a.id, "label": y} for a, y in zip(answers, labels, strict=True)]
+            engine.handle([plant.message(LABEL, named)])
+            if start == 90:
+                engine.commit().result()
+        engine.commit().result()
         shutil.copytree(tmp_path / "live", tmp_path / "crashed")
     with closing(sqlite3.connect(tmp_path / "crashed" / "store.sqlite")) as database, database:
         database.execute(
@@ -316,7 +345,26 @@ def test_a_damaged_record_costs_only_its_own_rows(tmp_path):
         )
     with open_engine(plant.config(tmp_path / "crashed"), publishes=False) as engine:
         assert "damaged and was skipped" in engine.troubles[0]
-        assert engine.pipeline.learner.learned == 20
+        assert engine.pipeline.learner.learned == (290 if with_ids else 300)
+
+
+def test_a_checkpoint_in_the_middle_of_a_file_keeps_its_window(tmp_path):
+    def config(name):
+        return plant.config(tmp_path / name, window={"features": [{"lags": [1, 2]}]})
+
+    history = [
+        Reading("p1", None, reading["time"], {"a": reading["a"], "b": reading["b"]}, label)
+        for reading, label in plant.rows(200)
+    ]
+    with open_engine(config("live"), publishes=False) as engine:
+        for part, reason in ((history[:100], "test"), (history[100:], None)):
+            engine.router.read(part, plant.START + 1e6, history=True)
+            engine.absorb_history()
+            engine.commit(reason).result()
+        shutil.copytree(tmp_path / "live", tmp_path / "crashed")
+        expected = fingerprint(engine)
+    with open_engine(config("crashed"), publishes=False) as engine:
+        assert fingerprint(engine) == expected
 
 
 def test_short_runs_prune_the_journal_and_restores_keep_saved_checkpoints(tmp_path, monkeypatch):

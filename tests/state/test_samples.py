@@ -58,7 +58,8 @@ def write_sample_of_arrays(name):
         tempfile.TemporaryDirectory() as folder,
         open_engine(plant.config(folder), publishes=False) as engine,
     ):
-        engine.handle(list(arrays()))
+        for message in arrays():
+            engine.handle([message])
         engine.commit().result()
         shutil.make_archive(SAMPLES / f"{name}-arrays", "xztar", folder)
 
