@@ -89,7 +89,7 @@ class Decoder:
     def decode(
         self, topic: str, payload: bytes, retain: bool, now: float, *, by_column: bool = False
     ) -> Decoded:
-        """Return what a message holds. This never raises."""
+        """Return what a message holds; never raise. Only `by_column` allows an `alike`."""
         try:
             if len(payload) > self._limits.payload_bytes:
                 limit = self._limits.payload_bytes
@@ -97,7 +97,7 @@ class Decoder:
                     f"it has {len(payload)} bytes, over {limit} (limits.payload_bytes)"
                 )
             decoded = (self._routes.get(topic) or self._route(topic))(payload, retain, now)
-            if decoded.alike and (retain or not (by_column and decoded.is_array)):
+            if decoded.alike and (retain or not by_column):
                 decoded.readings, decoded.alike = decoded.alike.readings(), None
             return self._once(topic, payload, decoded) if retain else decoded
         except ValueError as error:

@@ -1,6 +1,5 @@
 """The messages of one input become readings."""
 
-from collections.abc import Sequence
 from datetime import tzinfo
 from typing import Any
 
@@ -20,7 +19,7 @@ from redpso.sensors.notes import Notes
 from redpso.sensors.paths import Item, find
 from redpso.sensors.records import Alike, Decoded, Fields, Reading
 from redpso.sensors.settings import InputSettings, LabelSettings, LimitSettings, Profile
-from redpso.sensors.template import Matches, Template, Templates
+from redpso.sensors.template import Match, Matches, Template, Templates
 from redpso.sensors.topics import DEFAULT_SOURCE, TopicPattern, is_discovery
 from redpso.sensors.values import canonical, is_prose, to_value
 
@@ -139,7 +138,7 @@ class Input:
         if not payload:  # How a device that has left clears its topic.
             return self._cleared(origin, now)
         if origin.template and (usual := origin.template.read(payload)):
-            return self._usual(usual, origin, now)
+            return self._usual(usual, origin.template.names, origin, now)
         body: Any = self._unpack(origin.topic, payload, now)
         if type(body) is dict:
             if self._topic_names_value and "value" in body and body.keys() <= _BARE_KEYS:
@@ -170,17 +169,20 @@ class Input:
             origin.template = self._templates.get(keys, items[-1])
         return decoded
 
-    def _usual(self, matches: Matches, origin: Origin, now: float) -> Decoded:
-        self._check_count(len(matches.stamps))
+    def _usual(
+        self, usual: Match | Matches, names: tuple[str, ...], origin: Origin, now: float
+    ) -> Decoded:
+        source, channel, decoded = origin.source or DEFAULT_SOURCE, origin.channel, Decoded()
+        if isinstance(usual, Match):
+            time, fields = self._time(usual.stamp, source, decoded, now), (names, usual.doubles)
+            decoded.readings.append(Reading(source, usual.id, time, fields, None, channel))
+        else:
+            self._check_count(len(usual.stamps))
+            each = (self._time(stamp, source, decoded, now) for stamp in usual.stamps)
+            times = self._clock.read_alike(usual.stamps, now) or tuple(each)
+            decoded.alike = Alike(source, channel, names, usual.ids, times, usual.doubles)
+            decoded.is_array = True
         origin.objects_lead += 1
-        source, decoded = origin.source or DEFAULT_SOURCE, Decoded(is_array=matches.is_array)
-        times: Sequence[float | None] | None = None
-        if matches.is_array:
-            times = self._clock.read_alike(matches.stamps, now)
-        times = times or [self._time(stamp, source, decoded, now) for stamp in matches.stamps]
-        decoded.alike = Alike(
-            source, origin.channel, matches.names, matches.ids, times, matches.doubles
-        )
         return decoded
 
     def _check_count(self, readings: int) -> None:

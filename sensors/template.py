@@ -9,21 +9,25 @@ from typing import Annotated, Any
 from msgspec import Meta, Struct, defstruct, json
 
 from redpso.sensors.packing import filled
-from redpso.sensors.values import LARGEST, canonical_ids
+from redpso.sensors.values import LARGEST, canonical, canonical_ids
 
 _NUMBER = Annotated[float, Meta(gt=-LARGEST, lt=LARGEST)] | bool | None
 _KEYS_MAX = 20_000  # In all of an input's templates.
 _KEYS_PER_TEMPLATE = 20  # What one costs in memory, beyond its keys.
 
 
+class Match(Struct, gc=False):
+    id: str | None
+    stamp: object  # The time as it was sent.
+    doubles: bytes
+
+
 class Matches(Struct, gc=False):
-    """The objects of one message, by column."""
+    """The objects of an array, by column."""
 
     ids: list[str] | None
-    stamps: list[Any]  # Times as they were sent.
-    names: tuple[str, ...]
+    stamps: list[Any]
     doubles: list[bytes]
-    is_array: bool
 
 
 class Template:
@@ -43,24 +47,32 @@ class Template:
         )
         self._decode = json.Decoder(kind | Annotated[list[kind], Meta(min_length=1)]).decode
         self._has_id = id_key is not None
-        self._names = tuple(sorted(key for key in keys if key not in roles))
-        numbers: Any = attrgetter(*map(attributes.__getitem__, self._names))
-        self._numbers = numbers if len(self._names) > 1 else lambda item: [numbers(item)]
-        self._pack = struct.Struct(f"{len(self._names)}d").pack
+        self.names = tuple(sorted(key for key in keys if key not in roles))
+        numbers: Any = attrgetter(*map(attributes.__getitem__, self.names))
+        self._numbers = numbers if len(self.names) > 1 else lambda item: [numbers(item)]
+        self._pack = struct.Struct(f"{len(self.names)}d").pack
 
-    def read(self, payload: bytes) -> Matches | None:
+    def read(self, payload: bytes) -> Match | Matches | None:
         """Return None unless all of the objects fit."""
         try:
             body = self._decode(payload)
-            items = body if type(body) is list else [body]
-            ids = canonical_ids([item.id for item in items]) if self._has_id else None
+            if type(body) is not list:
+                reading_id = canonical(body.id) if self._has_id else None
+                return Match(reading_id, body.time, self._doubles(body))
+            ids = canonical_ids([item.id for item in body]) if self._has_id else None
         except ValueError:
             return None
         try:
-            doubles = list(starmap(self._pack, map(self._numbers, items)))
+            doubles = list(starmap(self._pack, map(self._numbers, body)))
         except struct.error:
-            doubles = [self._pack(*filled(self._numbers(item))) for item in items]
-        return Matches(ids, [item.time for item in items], self._names, doubles, items is body)
+            doubles = list(map(self._doubles, body))
+        return Matches(ids, [item.time for item in body], doubles)
+
+    def _doubles(self, item: Any) -> bytes:
+        try:
+            return self._pack(*self._numbers(item))
+        except struct.error:
+            return self._pack(*filled(self._numbers(item)))
 
 
 class Templates:

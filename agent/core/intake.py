@@ -101,7 +101,7 @@ class Intake:
         decoded = self.decoder.decode(
             topic, message.payload, message.retain, message.arrived, by_column=True
         )
-        if decoded.is_array and (decoded.alike or decoded.readings):
+        if decoded.alike or (decoded.readings and decoded.is_array):
             self._read_array(message, decoded)
         elif decoded.readings:
             self._router.read(decoded.readings, message.arrived)
