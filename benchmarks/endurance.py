@@ -22,16 +22,19 @@ from rig import Peer, on_core, ordeal, proc_value, resident_mb, stream, traffic
 from redpso.agent.control.client import ask
 
 
-def kills(with_ids=True):
+def kills(with_ids=True, per_message=1):
+    shape = {"with_ids": with_ids, "per_message": per_message}
     with tempfile.TemporaryDirectory() as folder:
-        result = ordeal(
-            Path(folder), readings=200_000, kills=200, restarts=20, with_ids=with_ids, seed=5
-        )
-    report(f"200 kills and 20 broker restarts, {'with' if with_ids else 'without'} ids", result)
+        result = ordeal(Path(folder), readings=200_000, kills=200, restarts=20, seed=5, **shape)
+    report(f"200 kills and 20 broker restarts, {shape}", result)
 
 
 def kills_without_ids():
     kills(with_ids=False)
+
+
+def kills_with_arrays():
+    kills(per_message=20)
 
 
 @contextmanager
@@ -260,7 +263,7 @@ def logbook(rows=500_000, per_range=1_000):
 
 
 SECTIONS = (
-    *(kills, kills_without_ids, starvation, overload, writes),
+    *(kills, kills_without_ids, kills_with_arrays, starvation, overload, writes),
     *(soak, waiting, long_range, logbook),
 )
 

@@ -198,9 +198,10 @@ def test_it_keeps_predicting_on_a_full_disk_and_then_catches_up(broker, peer, tm
     assert (status["predictions"], status["model"]["learned"], status["dropped"]) == (400, 400, 0)
 
 
-@pytest.mark.parametrize("with_ids", [True, False])
-def test_kills_and_broker_restarts_lose_nothing(mosquitto, tmp_path, with_ids):
-    result = ordeal(tmp_path, readings=3_000, kills=4, restarts=1, with_ids=with_ids, seed=1)
+@pytest.mark.parametrize(("with_ids", "per_message"), [(True, 1), (False, 1), (True, 20)])
+def test_kills_and_broker_restarts_lose_nothing(mosquitto, tmp_path, with_ids, per_message):
+    shape = {"with_ids": with_ids, "per_message": per_message}
+    result = ordeal(tmp_path, readings=3_000, kills=4, restarts=1, seed=1, **shape)
     assert result == {"unanswered": 0, "with_two_ids": 0, "predictions": 3_000, "learned": 3_000}
 
 

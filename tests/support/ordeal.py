@@ -4,6 +4,7 @@ import json
 import random
 import time
 from datetime import datetime
+from itertools import batched
 
 from support import plant
 from support.broker import Broker, Peer, wait_until
@@ -12,7 +13,7 @@ from support.daemon import DATA, LABEL, Daemon
 LABEL_DELAY_ROWS = 500
 
 
-def ordeal(folder, *, readings, kills, restarts, with_ids, seed):
+def ordeal(folder, *, readings, kills, restarts, with_ids, seed, per_message=1):
     """Return what went missing or was doubled. A label uses the id of the first answer heard."""
     rng, rows = random.Random(seed), plant.rows(readings, seed)
     mishaps = ["kill"] * kills + ["restart"] * restarts
@@ -24,9 +25,10 @@ def ordeal(folder, *, readings, kills, restarts, with_ids, seed):
     def listen_and_label(delay):
         nonlocal labelled
         while peer.messages:
-            answer = json.loads(peer.messages.pop()[1])
-            number = datetime.fromisoformat(answer["time"]).timestamp() - plant.START
-            ids[round(number)].append(answer["id"])
+            body = json.loads(peer.messages.pop()[1])
+            for answer in body if per_message > 1 else [body]:
+                number = datetime.fromisoformat(answer["time"]).timestamp() - plant.START
+                ids[round(number)].append(answer["id"])
         while labelled + delay < readings and ids[labelled] and ids[labelled + delay]:
             sent.append(peer.send(LABEL, {"id": ids[labelled][0], "label": rows[labelled][1]}))
             labelled += 1
@@ -41,9 +43,15 @@ def ordeal(folder, *, readings, kills, restarts, with_ids, seed):
         for step, mishap in enumerate(mishaps):
             sent = []
             listen_and_label(LABEL_DELAY_ROWS)
-            for reading, _ in rows[step * share : (step + 1) * share]:
-                fields = {key: value for key, value in reading.items() if with_ids or key != "id"}
-                sent.append(peer.send(DATA, fields))
+            bodies = (
+                {key: value for key, value in reading.items() if with_ids or key != "id"}
+                for reading, _ in rows[step * share : (step + 1) * share]
+            )
+            for some in batched(bodies, per_message, strict=False):
+                sent.append(peer.send(DATA, some if per_message > 1 else some[0]))
+            if per_message > 1:  # A label that follows its row within one run cites it.
+                time.sleep(0.2)
+                listen_and_label(per_message)
             if mishap == "kill":
                 time.sleep(rng.uniform(0, 0.25))
                 daemon.kill()
