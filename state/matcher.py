@@ -41,11 +41,10 @@ class Matcher:
     def label_id(self, source: str, row_id: str, label: str, stale: bool) -> Lesson | None:
         """Match a label by id. A `stale` one, such as a retained message, does not wait."""
         key = hash((source, row_id))
-        recalled = self.ids.claims.get(key)
-        claim = recalled or Claim()
+        claim = self.ids.claims.get(key) or Claim()
         if row := self.waiting.take(key, claim.from_seq):
-            claim.label = label
-            return Lesson(row, label) if recalled else self.record(Lesson(row, label))
+            claim.label, self.ids.claims[key] = label, claim
+            return Lesson(row, label)
         first = claim.label
         if first is None and (source, row_id) in self.early.held:
             first = self.early.held[source, row_id][1]

@@ -39,6 +39,8 @@ def contents_of(readings: list[Reading]) -> list[int]:
     """Return what tells a duplicate from a new reading with the same id, within this process."""
     return [
         hash((each.time, each.label, _in_order(f) if type(f := each.fields) is dict else f))
+        if each.id is not None
+        else 0
         for each in readings
     ]
 

@@ -186,17 +186,14 @@ class Pipeline:
         return rows
 
     def _learn(self, lessons: list[Lesson], now: float) -> None:
-        known, learn = self._classes.known, self._steps.learn
         for lesson in lessons:
-            if lesson.label not in known:
-                if (label := self._classes.of(lesson.label)) is None:
-                    self._outcome.unlearned += 1
-                    continue
-                lesson.label = label
-            row = lesson.row
+            if (label := self._classes.of(lesson.label)) is None:
+                self._outcome.unlearned += 1
+                continue
+            row, lesson.label = lesson.row, label
             # A row without a ticket is predicted earlier in this very run.
             ticket = row.seq - self._rows[0].seq if row.ticket is None else row.ticket
-            learn(row.fields, lesson.label, row.source, ticket, lesson.from_range)
+            self._steps.learn(row.fields, label, row.source, ticket, lesson.from_range)
             self._lessons.append(lesson)
             self._lesson_arrivals.append(now)
 
