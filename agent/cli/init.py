@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from redpso.agent.cli import CONFIG_VARIABLE
 from redpso.agent.cli.inspect import MessagesFile, messages_in
 from redpso.agent.cli.options import AsJson
 from redpso.agent.errors import UserError
@@ -21,7 +22,7 @@ lazy from redpso.sensors.topics import TopicPattern
 def init(
     url: Annotated[str, typer.Option(help="The broker.")] = "mqtt://127.0.0.1:1883",
     config_path: Annotated[
-        Path, typer.Option("--config", "-c", envvar="REDPSO_CONFIG", help="The file to write.")
+        Path, typer.Option("--config", "-c", envvar=CONFIG_VARIABLE, help="The file to write.")
     ] = Path("redpso.toml"),
     topic: Annotated[str, typer.Option(help="Listen only to this filter.")] = "#",
     seconds: Annotated[float, typer.Option(min=0, help="How long to listen.")] = 10,

@@ -4,16 +4,11 @@ import time
 from typing import Annotated, Any
 
 import typer
-lazy from rich.console import Console
-lazy from rich.live import Live
-lazy from rich.text import Text
 
 from redpso.agent.cli.options import AsJson, ConfigPath
-from redpso.agent.cli.output import call, show, show_json
-from redpso.agent.errors import NotRunningError, UserError
-lazy from redpso.agent.config import find_config, load_config, state_dir_despite_errors
-lazy from redpso.agent.control.client import ask
-lazy from redpso.agent.monitoring.view import render
+from redpso.agent.cli.output import call, show
+from redpso.agent.errors import UserError
+lazy from redpso.agent.config import find_config, load_config
 lazy from redpso.agent.runtime import daemon
 lazy from redpso.sensors.labels import class_of
 lazy from redpso.sensors.times import format_time, parse_range
@@ -25,44 +20,6 @@ novelty = typer.Typer(help="Manage what counts as normal.", no_args_is_help=True
 def run(config: ConfigPath = None) -> None:
     """Run the agent in the foreground."""
     daemon.run(find_config(config).absolute())
-
-
-def status(
-    config: ConfigPath = None,
-    watch: Annotated[bool, typer.Option("--watch", help="Keep the view up to date.")] = False,
-    as_json: AsJson = False,
-) -> None:
-    """Show how the agent is doing. Exits with 3 if it is not running."""
-    state_dir, current = _first_status(config)
-    if as_json:
-        show_json(current)
-        while watch:
-            time.sleep(1)
-            show_json(ask(state_dir, "status"))
-        return
-    if not watch:
-        Console().print(render(current))
-        return
-    with Live(render(current), auto_refresh=False) as live:
-        while True:
-            time.sleep(1)
-            try:
-                live.update(render(ask(state_dir, "status")), refresh=True)
-            except NotRunningError as error:
-                live.update(Text(str(error)), refresh=True)
-
-
-def _first_status(config: ConfigPath) -> tuple[str, dict[str, Any]]:
-    try:
-        state_dir = load_config(config).state_dir
-    except UserError as mistake:  # A running agent goes on under its old config.
-        try:
-            current = ask(state_dir := state_dir_despite_errors(config), "status")
-        except UserError, NotRunningError:
-            raise mistake from None
-        current["warnings"].insert(0, f"the agent would not start again: {mistake}")
-        return state_dir, current
-    return state_dir, ask(state_dir, "status")
 
 
 def label(

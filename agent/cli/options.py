@@ -5,12 +5,14 @@ from typing import Annotated
 
 import typer
 
+from redpso.agent.cli import CONFIG_VARIABLE
+
 ConfigPath = Annotated[
     Path | None,
     typer.Option(
         "--config",
         "-c",
-        envvar="REDPSO_CONFIG",
+        envvar=CONFIG_VARIABLE,
         help="The agent's config. Default: ./redpso.toml, or else /etc/redpso/redpso.toml.",
     ),
 ]

@@ -57,5 +57,6 @@ def test_admin_commands_load_nothing_heavy(tmp_path, arguments):
     command = [sys.executable, "-X", "importtime", *REDPSO[1:], *arguments]
     imports = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path).stderr
     modules = {line.rpartition("|")[2].strip() for line in imports.splitlines()}
-    assert "typer" in modules
+    assert ("typer" in modules) == (arguments != ["status"])
+    assert "msgspec" in modules
     assert not modules & {"numba", "numpy", "scipy", "river"}

@@ -155,6 +155,21 @@ def test_a_retained_label_does_not_pass_to_the_next_row_with_its_id(broker, peer
         assert daemon.wait_for(lambda status: status["predictions"] == 3)["labels_learned"] == 1
 
 
+def test_status_takes_its_options_in_any_spelling(daemon):
+    daemon.start()
+    path, named = daemon.config, {**os.environ, "REDPSO_CONFIG": str(daemon.config)}
+    for options, where in [
+        ([], {"cwd": path.parent}),
+        ([], {"env": named}),
+        ([], {"cwd": path.parent, "env": {**named, "REDPSO_CONFIG": ""}}),
+        (["--config", path], {"env": {**named, "REDPSO_CONFIG": "other.toml"}}),
+        (["-c", path], {}),
+    ]:
+        assert redpso("status", *options, **where).stdout.startswith("Agent ")
+        for spelled in ([*options, "--json"], ["--json", *options]):
+            assert json.loads(redpso("status", *spelled, **where).stdout)["name"] == "plant"
+
+
 def test_status_finds_an_agent_whose_config_was_spoilt(daemon):
     daemon.start()
     daemon.config.write_text(daemon.config.read_text() + "foo=")

@@ -6,7 +6,7 @@ import random
 
 from typer.testing import CliRunner
 
-from redpso.agent.cli import app
+from redpso.agent.cli.commands import app
 
 
 def write_csv(path, header, rows):

@@ -17,7 +17,7 @@ from support.broker import free_port, wait_until
 from typer.testing import CliRunner
 
 from redpso.agent import Agent
-from redpso.agent.cli import app
+from redpso.agent.cli.commands import app
 from redpso.agent.errors import UserError
 from redpso.agent.monitoring.view import render
 
