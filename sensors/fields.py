@@ -61,6 +61,7 @@ class FieldPicker:
         self.had_word = False  # Whether one of them was a word, if they needed no copy.
         self.left_out: list[str] = []  # What their names kept out, if they needed a copy.
         self.measured: set[str] = set()  # Named like bookkeeping, but shown to be measurements.
+        self.timelike: set[str] = set()  # Fields as they are, but only if too small for an epoch.
         self._settings = settings
         self._label_field = label_field
         self._limits = limits
@@ -87,7 +88,7 @@ class FieldPicker:
         """Return the fields in `values`, which is used up."""
         self.own_time = self.other_time = None
         self.had_word = False
-        if not prefix and self._unchanged.issuperset(values):
+        if not prefix and self._unchanged.issuperset(values) and self._has_no_time(values):
             for name, value in values.items():  # Most readings are plain, and need no copy.
                 if not (type(value) is float and value < LARGEST and value > _LOWEST):
                     if isinstance(value, int) and abs(value) < LARGEST:
@@ -110,6 +111,12 @@ class FieldPicker:
         fields: Fields = {}
         self._flatten(values.items(), prefix, 1, fields, decoded, now)
         return fields
+
+    def _has_no_time(self, values: Item) -> bool:
+        if not self.timelike:
+            return True
+        doubtful = map(values.__getitem__, values.keys() & self.timelike)
+        return all(isinstance(raw, int | float) and raw < EARLIEST for raw in doubtful)
 
     def _flatten(
         self, pairs: Pairs, prefix: str, depth: int, fields: Fields, decoded: Decoded, now: float
@@ -223,6 +230,7 @@ class FieldPicker:
         if len(self._rules) >= 2 * _NAMES_PER_FIELD * self._limits.fields:  # Only a cache.
             self._rules.clear()
             self._unchanged.clear()
+            self.timelike.clear()
         settings = self._settings
         name = settings.rename.get(path, path)
         asked_for = path in settings.fields or path in settings.rename
@@ -245,11 +253,13 @@ class FieldPicker:
             is_left_out=is_left_out,
             lookalike=name if is_left_out and not is_housekeeping and has_lookalike(path) else None,
         )
-        special = path in self._beside or path == settings.rate_field or rule.valid or looks_timed
+        special = path in self._beside or path == settings.rate_field or rule.valid
         if rule.lookalike in self.measured:
             rule.name = rule.lookalike
         elif rule.name == path and not special and len(self._unchanged) < self._limits.fields:
             self._unchanged.add(path)
+            if looks_timed:
+                self.timelike.add(path)
         return rule
 
 

@@ -166,7 +166,7 @@ class Input:
         origin.template = None
         is_numbers = is_plain and not self._picker.had_word
         if self._templates and is_numbers and not items[-1].keys() <= _BARE_KEYS:
-            origin.template = self._templates.get(keys, items[-1])
+            origin.template = self._templates.get(keys, items[-1], self._picker.timelike)
         return decoded
 
     def _usual(

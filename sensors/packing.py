@@ -7,7 +7,7 @@ from functools import lru_cache
 from operator import itemgetter
 from typing import Any
 
-from redpso.sensors.records import Fields, Packed
+from redpso.sensors.records import Alike, Fields, Packed
 
 _double_at = struct.Struct("d").unpack_from
 
@@ -32,6 +32,11 @@ def unpacked(fields: Fields | Packed) -> Fields:
         pairs = zip(fields[0], memoryview(fields[1]).cast("d").tolist(), strict=True)
         return {name: number if number == number else None for name, number in pairs}
     return fields
+
+
+def columns_of(alike: Alike, names: Iterable[str]) -> dict[str, list[float]]:
+    cells, width = memoryview(b"".join(alike.doubles)).cast("d"), len(alike.names)
+    return {name: cells[alike.names.index(name) :: width].tolist() for name in names}
 
 
 def has_value(fields: Fields | Packed, name: str) -> bool:

@@ -9,9 +9,11 @@ from typing import Annotated, Any
 from msgspec import Meta, Struct, defstruct, json
 
 from redpso.sensors.packing import filled
+from redpso.sensors.times import EARLIEST
 from redpso.sensors.values import LARGEST, canonical, canonical_ids
 
 _NUMBER = Annotated[float, Meta(gt=-LARGEST, lt=LARGEST)] | bool | None
+_NO_EPOCH = Annotated[float, Meta(gt=-LARGEST, lt=EARLIEST)] | bool | None
 _KEYS_MAX = 20_000  # In all of an input's templates.
 _KEYS_PER_TEMPLATE = 20  # What one costs in memory, beyond its keys.
 
@@ -33,13 +35,21 @@ class Matches(Struct, gc=False):
 class Template:
     """Reads JSON objects with just these keys. All but the id and time are numbers or bools."""
 
-    def __init__(self, keys: tuple[str, ...], id_key: str | None, time_key: str | None) -> None:
+    def __init__(
+        self,
+        keys: tuple[str, ...],
+        id_key: str | None,
+        time_key: str | None,
+        timelike: frozenset[str],
+    ) -> None:
+        """A number under a `timelike` key fits only if it is too small for an epoch."""
         roles = {id_key: "id", time_key: "time"}
+        types = dict.fromkeys(timelike, _NO_EPOCH) | dict.fromkeys(roles, str | int | float)
         attributes = {key: roles.get(key, f"n{at}") for at, key in enumerate(keys)}
         kind: Any = defstruct(
             "Usual",
             # msgspec is quickest if the fields are in the order in which they come.
-            [(attributes[key], str | int | float if key in roles else _NUMBER) for key in keys],
+            [(attributes[key], types.get(key, _NUMBER)) for key in keys],
             namespace={"time": None} if time_key is None else {},
             rename={attribute: key for key, attribute in attributes.items()},
             forbid_unknown_fields=True,
@@ -83,12 +93,15 @@ class Templates:
         self._known: dict[object, Template | None] = {}
         self._room = _KEYS_MAX
 
-    def get(self, keys: tuple[str, ...], fields: Container[str]) -> Template | None:
+    def get(
+        self, keys: tuple[str, ...], fields: Container[str], timelike: set[str]
+    ) -> Template | None:
         """Return one for objects with these `keys`, which are `fields` but for an id and a time."""
         times = [key for key in keys if key not in fields and key != self._id_key]
         if len(times) > 1:
             return None
-        shape = keys, self._id_key if self._id_key in keys else None, times[0] if times else None
+        id_key, time_key = self._id_key if self._id_key in keys else None, next(iter(times), None)
+        shape = keys, id_key, time_key, frozenset(timelike.intersection(keys))
         if shape not in self._known and self._room > 0:
             self._room -= len(keys) + _KEYS_PER_TEMPLATE
             try:

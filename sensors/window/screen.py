@@ -4,12 +4,14 @@ A counter is replaced by its rise, and an identifier is set aside. The verdict o
 every source, since they share one model.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import filterfalse
+from operator import ne
 from zlib import crc32
 
 from redpso.sensors.names import matcher, suggests_counter, suggests_measurement
-from redpso.sensors.records import Fields
+from redpso.sensors.packing import columns_of
+from redpso.sensors.records import Alike, Fields
 from redpso.sensors.settings import LimitSettings, WindowSettings
 from redpso.sensors.values import LARGEST
 from redpso.sensors.window.pace import is_steady
@@ -78,6 +80,31 @@ class Screen:
             if is_hidden and name not in self._gated:
                 del screened[name]
         return screened
+
+    def leaves_alone(self, alike: Alike, source: Source) -> bool:
+        """Return whether no field of these readings is a counter, or can prove to be one."""
+        for name, values in self._open_columns(alike):
+            if self._state.kinds.get(name) != "watched":
+                return False
+            trend = source.trends.get(name)
+            changes = sum(map(ne, values, values[1:], strict=False))
+            rises_max = (trend.rises if trend else 0) + 1 + changes
+            if rises_max >= _COUNTER_RISES and any(map(_may_count, values)):
+                return False
+        return True
+
+    def watch(self, alike: Alike, source: Source) -> None:
+        """Do what `apply` would to each of the readings, which it leaves alone."""
+        for name, values in self._open_columns(alike):
+            is_evenly_timed = all(alike.times) or not any(alike.times)
+            is_still = is_evenly_timed and values.count(values[0]) == len(values) > 2
+            for at in (0, -1) if is_still else range(len(values)):
+                if values[at] == values[at] and name not in self.passing:
+                    self._follow(name, values[at], source, alike.times[at])
+
+    def _open_columns(self, alike: Alike) -> Iterable[tuple[str, list[float]]]:
+        names = list(filterfalse(self.passing.__contains__, alike.names))
+        return columns_of(alike, names).items() if names else ()
 
     def drop_gate_values(self, fields: Fields) -> Fields:
         """Return `fields` without what came through for the gate alone."""
@@ -177,8 +204,8 @@ class Screen:
         kind = self._state.kinds[name]
         if rise > 0:
             trend.rises += 1
-            # Nothing counts in fractions of one: that is a share, or a scaled quantity.
-            if kind in ("watched", "presumed") and trend.rises >= _COUNTER_RISES and value > 1:
+            is_open = kind in ("watched", "presumed")
+            if is_open and trend.rises >= _COUNTER_RISES and _may_count(value):
                 self._judge(name, "measurement" if suggests_measurement(name) else "counter")
             return rise if rise < LARGEST else None, elapsed_s
         # A flag, or an amount per interval, also falls to 0 under a counter's name.
@@ -192,6 +219,11 @@ class Screen:
                 self._judge(name, "measurement")
         trend.rises = 0
         return None, None
+
+
+def _may_count(value: float) -> bool:
+    """Nothing counts in fractions of one: that is a share, or a scaled quantity."""
+    return value > 1
 
 
 def _steady_gap_s(trend: Trend, now: float) -> float | None:

@@ -106,14 +106,17 @@ class Window:
         return (
             self._passes_through
             and alike.source in self._sources
-            and self._screen.passing.issuperset(alike.names)
             and (alike.times[-1] is not None or not any(alike.times))
+            and self._screen.leaves_alone(alike, self._sources[alike.source])
         )
 
     def push_alike(self, alike: Alike, now: float) -> None:
-        """Push readings that pass. But for a count, the last one leaves all that they would."""
-        self._sources[alike.source].readings += len(alike.times) - 1
-        self.push(alike.readings(-1)[0], now)
+        """Push readings that pass. But for a count and trends, the last leaves all they would."""
+        source, (last,) = self._sources[alike.source], alike.readings(-1)
+        source.readings += len(alike.times) - 1
+        last.fields = {}
+        self.push(last, now)
+        self._screen.watch(alike, source)
 
     def source_meant_by(self, name: str) -> str:
         """A label that names no source is for the only one, even if a device has named that."""

@@ -27,6 +27,11 @@ FLAWS = [
     {"id": 7.0},
     {"z": 1},
 ]
+UNDECIDED = [  # Fields that take long to show whether they are counters, if they ever do.
+    lambda row: {"setpoint": 21, "t": row // 400, "share": row / 2_000},
+    lambda row: {"saw": row % 140, "gappy": None if row % 15 > 12 else 5},
+    lambda row: {"late": max(0, row - 700)},
+]
 
 
 def arrays(seed, with_ids=True):
@@ -38,6 +43,7 @@ def arrays(seed, with_ids=True):
         readings = [
             {name: value for name, value in reading.items() if name not in left_out}
             | STAMPS[seed % len(STAMPS)](reading["time"] + 0.125)
+            | UNDECIDED[(seed + with_ids) % len(UNDECIDED)](reading["time"] - plant.START)
             for reading, _ in some
         ]
         if rng.random() < 0.2:

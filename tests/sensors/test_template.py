@@ -85,6 +85,19 @@ def test_a_word_means_the_same_under_a_new_name_and_a_known_one(word, beside):
     assert unpacked(first.readings[0].fields) == unpacked(again.readings[0].fields)
 
 
+@pytest.mark.parametrize("name", ["t", "date", "cycle_time"])
+@pytest.mark.parametrize("value", [21.5, 9e8, NOW, int(NOW * 1000), 9e29, None, "2026-05-04"])
+def test_small_numbers_under_a_name_do_not_make_a_later_time_a_field(name, value):
+    site = Site({"topic": "d"})
+    for _ in range(3):
+        (usual,) = site.decode("d", {"a": 1, name: 20}).readings
+    assert type(usual.fields) is tuple
+    (known,), (new,) = (
+        each.decode("d", {"a": 1, name: value}).readings for each in (site, Site({"topic": "d"}))
+    )
+    assert (known.time, unpacked(known.fields)) == (new.time, unpacked(new.fields))
+
+
 def test_ever_new_keys_stop_making_templates():
     site = Site({"topic": "d"})
     for number in range(2_000):
