@@ -21,7 +21,7 @@ lint: $(VENV)/.lint
 
 # Needs mosquitto, an idle machine, and the folder of streams that docs/results.md describes.
 speed: $(VENV)/.test
-	$(VENV)/bin/python benchmarks/daemon.py
+	STREAMS=$(STREAMS) $(VENV)/bin/python benchmarks/daemon.py
 	$(VENV)/bin/python benchmarks/formats.py
 	$(VENV)/bin/python benchmarks/reading.py
 	$(VENV)/bin/python benchmarks/learner.py $(STREAMS)

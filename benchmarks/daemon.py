@@ -1,6 +1,7 @@
 """Times the daemon and its commands against mosquitto, beside the baseline script.
 
-Usage: daemon.py [SECTION ...]. Set MOSQUITTO to use another build of the broker.
+Usage: daemon.py [SECTION ...]. Set MOSQUITTO to use another build of the broker, and STREAMS to
+the folder of real streams.
 """
 
 import json
@@ -11,9 +12,10 @@ import sys
 import tempfile
 import time
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
-from rig import Broker, Daemon, Peer, cpu_s, redpso, traffic, wait_until
+from rig import Broker, Daemon, Peer, cpu_s, recorded, redpso, traffic, wait_until
 
 from redpso.agent.control.client import ask
 
@@ -97,6 +99,12 @@ def shapes():
     compare("arrays, 500 features", 6_000, per_message=100, width=500)
 
 
+def real():
+    for name in ("electricity", "noaa_weather", "insects_gradual", "skab"):
+        path = Path(os.environ["STREAMS"], f"{name}.csv.gz")
+        compare(f"arrays, {name}", 18_000, per_message=100, rows_of=partial(recorded, path))
+
+
 def latency(rate=500, seconds=30):
     """Half of the messages are readings, so a block closes every four seconds."""
     more = '[model]\nmode = "red-pso"\n[store]\ncheckpoint_interval_s = 5\ncommit_interval_s = 2'
@@ -160,7 +168,7 @@ def commands():
         report("The same, compiling the kernels", f"{cold_s:.0f} s")
 
 
-SECTIONS = {each.__name__: each for each in (single, arrays, shapes, latency, commands)}
+SECTIONS = {each.__name__: each for each in (single, arrays, shapes, real, latency, commands)}
 
 if __name__ == "__main__":
     for name in sys.argv[1:] or SECTIONS:

@@ -1,11 +1,14 @@
 """What the daemon's benchmarks share: the tests' broker and daemon, and meters for a process."""
 
+import csv
+import gzip
 import json
 import os
 import random
 import sys
 import time
 from datetime import UTC, datetime
+from itertools import islice
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
@@ -40,19 +43,33 @@ def stream(count, *, width=8, classes=2, seed=0, drift_every=20_000):
         values = [round(rng.gauss(0, 1), 4) for _ in range(width)]
         scores = [sum(map(float.__mul__, rule, values, strict=False)) for rule in rules]
         label = scores.index(max(scores)) if rng.random() > 0.05 else rng.randrange(classes)
-        now = datetime.now(UTC).isoformat(timespec="milliseconds")
         fields = {f"sensor{column}": value for column, value in enumerate(values)}
-        yield number, {"id": f"r{number}", "time": now, **fields}, f"class{label}"
+        yield number, _reading(number, fields), f"class{label}"
 
 
-def traffic(count, *, per_message=1, delay=1_000, sources=1, labelled=True, **shape):
+def recorded(path, count):
+    """Do as `stream`, from a gzipped CSV file of numbers and a label."""
+    with gzip.open(path, "rt") as file:
+        for number, row in enumerate(islice(csv.DictReader(file), count)):
+            label = row.pop("label")
+            yield number, _reading(number, {name: float(row[name]) for name in row}), label
+
+
+def _reading(number, fields):
+    now = datetime.now(UTC).isoformat(timespec="milliseconds")
+    return {"id": f"r{number}", "time": now, **fields}
+
+
+def traffic(
+    count, *, per_message=1, delay=1_000, sources=1, labelled=True, rows_of=stream, **shape
+):
     """Yield (topic, payload): each message of readings, and its labels `delay` rows later."""
     late, readings, labels = [], [], []
 
     def packed(items):
         return json.dumps(items if per_message > 1 else items[0])
 
-    for number, reading, label in stream(count, **shape):
+    for number, reading, label in rows_of(count, **shape):
         readings.append(reading)
         labels.append({"id": reading["id"], "label": label})
         if len(readings) == per_message:
