@@ -2,6 +2,7 @@
 
 import math
 import struct
+from array import array
 from collections.abc import Callable, Iterable
 from functools import lru_cache
 from operator import itemgetter
@@ -35,7 +36,7 @@ def unpacked(fields: Fields | Packed) -> Fields:
 
 
 def columns_of(alike: Alike, names: Iterable[str]) -> dict[str, list[float]]:
-    cells, width = memoryview(b"".join(alike.doubles)).cast("d"), len(alike.names)
+    cells, width = array("d", b"".join(alike.doubles)), len(alike.names)
     return {name: cells[alike.names.index(name) :: width].tolist() for name in names}
 
 

@@ -17,7 +17,7 @@ lazy from redpso.agent.control.client import REQUEST_BYTES_MAX
 lazy from redpso.state.checkpoint_file import Summary, unpack_summary
 lazy from redpso.state.checkpoints import Checkpoints, write_atomically
 
-app = typer.Typer(help="Save, list, roll back and move models.", no_args_is_help=True)
+app: typer.Typer = typer.Typer(help="Save, list, roll back and move models.", no_args_is_help=True)
 Seq = Annotated[int, typer.Argument(metavar="SEQ", help="Its number in `checkpoint list`.")]
 
 

@@ -13,8 +13,10 @@ lazy from redpso.agent.runtime import daemon
 lazy from redpso.sensors.labels import class_of
 lazy from redpso.sensors.times import format_time, parse_range
 
-learning = typer.Typer(help="Pause or resume learning. Predictions go on.", no_args_is_help=True)
-novelty = typer.Typer(help="Manage what counts as normal.", no_args_is_help=True)
+learning: typer.Typer = typer.Typer(
+    help="Pause or resume learning. Predictions go on.", no_args_is_help=True
+)
+novelty: typer.Typer = typer.Typer(help="Manage what counts as normal.", no_args_is_help=True)
 
 
 def run(config: ConfigPath = None) -> None:
