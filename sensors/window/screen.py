@@ -95,8 +95,9 @@ class Screen:
 
     def watch(self, alike: Alike, source: Source) -> None:
         """Do what `apply` would to each of the readings, which it leaves alone."""
+        is_evenly_timed = all(alike.times) or not any(alike.times)
         for name, values in self._open_columns(alike):
-            is_evenly_timed = all(alike.times) or not any(alike.times)
+            # If a field stands still, its first and last values leave all that the others would.
             is_still = is_evenly_timed and values.count(values[0]) == len(values) > 2
             for at in (0, -1) if is_still else range(len(values)):
                 if values[at] == values[at] and name not in self.passing:

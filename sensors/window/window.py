@@ -114,7 +114,7 @@ class Window:
         """Push readings that pass. But for a count and trends, the last leaves all they would."""
         source, (last,) = self._sources[alike.source], alike.readings(-1)
         source.readings += len(alike.times) - 1
-        last.fields = {}
+        last.fields = {}  # The screen must see them in order, and so gets them below.
         self.push(last, now)
         self._screen.watch(alike, source)
 
